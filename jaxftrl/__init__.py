@@ -1,0 +1,1 @@
+"""Online convex optimisation in JAX."""
