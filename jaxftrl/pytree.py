@@ -1,0 +1,119 @@
+"""Immutable pytrees whose numbers are leaves, so that one compilation serves every value."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any, Self, TypeVar, dataclass_transform
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.core import Tracer
+from jax.typing import DTypeLike
+
+Scalar = float | Array
+Tree = TypeVar("Tree")
+
+
+def static(*, default: Any = dataclasses.MISSING) -> Any:
+    """Declare a field that is part of the structure: a new value compiles anew."""
+    return dataclasses.field(default=default, metadata={"static": True})
+
+
+def positive(*, default: Any = dataclasses.MISSING, infinite: bool = False) -> Any:
+    """Declare a field that holds a positive number, which is finite unless `infinite`."""
+    return dataclasses.field(default=default, metadata={"infinite": infinite})
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(static, positive))
+class Module:
+    """A frozen dataclass and a pytree, checked when a user builds it but not when JAX does."""
+
+    def __init_subclass__(cls) -> None:
+        fields = dataclasses.fields(dataclasses.dataclass(frozen=True, eq=False)(cls))  # type: ignore
+        fixed = [field.name for field in fields if field.metadata.get("static")]
+        free = [field.name for field in fields if field.name not in fixed]
+        keys = [jax.tree_util.GetAttrKey(name) for name in free]
+
+        def flatten(node: Module) -> tuple[list, tuple]:
+            values = vars(node)
+            return [values[name] for name in free], tuple([values[name] for name in fixed])
+
+        def flatten_with_keys(node: Module) -> tuple[list, tuple]:
+            children, structure = flatten(node)
+            return list(zip(keys, children, strict=True)), structure
+
+        def unflatten(structure: tuple, children: Any) -> Module:
+            node = object.__new__(cls)
+            vars(node).update(zip(fixed + free, (*structure, *children), strict=True))
+            return node
+
+        jax.tree_util.register_pytree_with_keys(cls, flatten_with_keys, unflatten, flatten)
+
+    def __post_init__(self) -> None:
+        for name, value, infinite in self._numbers():
+            if not is_traced(value):
+                label = f"{type(self).__name__}'s {name}"
+                vars(self)[name] = positive_number(label, value, infinite)
+
+    def _numbers(self) -> Iterator[tuple[str, Any, bool]]:
+        for field in dataclasses.fields(self):  # type: ignore
+            value = getattr(self, field.name)
+            if "infinite" in field.metadata and not isinstance(value, Module):
+                yield field.name, value, field.metadata["infinite"]
+
+    def is_valid(self) -> Array:
+        """Whether the numbers pass the constructor's checks, which traced values escape."""
+        valid = jnp.array(True)
+        for _, value, infinite in self._numbers():
+            valid &= (value > 0) & (infinite | jnp.isfinite(value))
+        for value in vars(self).values():
+            if isinstance(value, Module):
+                valid &= value.is_valid()
+        return valid
+
+    def replace(self, **changes: Any) -> Self:
+        """Return a copy with some fields changed."""
+        return dataclasses.replace(self, **changes)  # type: ignore
+
+
+def positive_number(name: str, value: Any, infinite: bool = False) -> float:
+    """Return `value` as a Python float, the one type that never causes a recompilation."""
+    number = np.asarray(value)
+    if number.ndim or number.dtype.kind not in "fiu":
+        raise ValueError(
+            f"{name} must be one number, not {value!r}; use sweep or jax.vmap for several values"
+        )
+    if not (number > 0 and (infinite or np.isfinite(number))):
+        kind = "positive" if infinite else "positive and finite"
+        raise ValueError(f"{name} must be {kind}, not {value}; pass a number above 0")
+    return float(number)
+
+
+def whole_number(name: str, value: Any, least: int = 1) -> int:
+    """Return `value` as a size or a count."""
+    if not isinstance(value, int | np.integer) or value < least:
+        raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}")
+    return int(value)
+
+
+def is_traced(tree: Any) -> bool:
+    """Whether any value is hidden by jit, vmap or grad, so that it cannot raise an error."""
+    return any(isinstance(leaf, Tracer) for leaf in jax.tree.leaves(tree))
+
+
+def float_dtype(tree: Any) -> np.dtype:
+    """The precision to compute in: that of the floats given, at least float32, or JAX's default."""
+    dtypes = [jnp.result_type(leaf) for leaf in jax.tree.leaves(tree)]
+    floats = [dtype for dtype in dtypes if jnp.issubdtype(dtype, jnp.floating)]
+    return jnp.result_type(jnp.float32, *floats) if floats else jnp.result_type(float)
+
+
+def cast(tree: Tree, dtype: DTypeLike) -> Tree:
+    """Convert every float in `tree` to `dtype`."""
+
+    def convert(leaf: Any) -> Any:
+        is_float = jnp.issubdtype(jnp.result_type(leaf), jnp.floating)
+        return jnp.asarray(leaf, dtype) if is_float else leaf
+
+    return jax.tree.map(convert, tree)

@@ -1,0 +1,1 @@
+"""The methods behind `argmin` and `hindsight`. All are pure, bounded and raise no errors."""
