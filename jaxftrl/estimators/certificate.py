@@ -1,0 +1,70 @@
+"""A proven bound on a run's regret, computed from its residuals alone."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from jaxftrl.estimators.lazy import LazyLearner
+
+# Up to this order the Gram matrix is diagonalised; it takes about a tenth of a second.
+_DENSE_ORDER = 1000
+
+
+def certify(
+    learner: LazyLearner, trace_norm: float | None, offset_norm: float | None
+) -> dict[str, Any]:
+    """The figures that `Estimator.certificate` describes.
+
+    By convexity (ŷ − y)² − (w − y)² ≤ 2 (y − ŷ)(w − ŷ) for any w. Summed over the rounds that is
+    linear in the comparator, so each of its parts gains at most its radius times a dual norm.
+    """
+    ids, rules, seen, totals = learner.ids, learner.rules, learner.seen, learner.totals()
+    residuals = ids.arrange(totals.residuals, rules.signs[1]) / (2 if ids.shared else 1)
+    if trace_norm is None:
+        order = max(len(ids.first), len(ids.second))
+        trace_norm = order if rules.linear_loss else (seen.high - seen.low) / 2 * order**0.5
+    if offset_norm is None:
+        offset_norm = max(float(np.linalg.norm(ids.rows[slots, 0])) for slots in ids.slots())
+    for name, norm in [("trace_norm", trace_norm), ("offset_norm", offset_norm)]:
+        if not 0 <= norm < np.inf:
+            raise ValueError(f"{name} must be finite and at least 0, not {norm!r}")
+
+    total = totals.residuals.sum() * rules.centred
+    best = (
+        max(seen.low * total, seen.high * total)
+        + offset_norm * sum(np.linalg.norm(residuals.sum(axis=axis)) for axis in (0, 1))
+        + trace_norm * spectral_norm_bound(residuals)
+    )
+    loss = float(totals.errors[0])
+    symmetry = {1: "symmetric ", -1: "antisymmetric "}[rules.signs[1]] * ids.shared
+    return {
+        "regret_bound": min(float(2 * (best - totals.played) + totals.skipped), loss),
+        "loss": loss,
+        "trace_norm": float(trace_norm),
+        "offset_norm": float(offset_norm),
+        "against": f"{'a constant plus ' * rules.centred}offsets of norm at most {offset_norm:.4g} "
+        f"plus any {symmetry}matrix of trace norm at most {trace_norm:.4g}",
+    }
+
+
+def spectral_norm_bound(matrix: sparse.csr_array) -> float:
+    """An upper bound on the largest singular value, exact if either side is small.
+
+    Lanczos and power iterations approach from below, so they prove nothing. For a large matrix M
+    the bound is Collatz and Wielandt's: max_i (Ax)_i / x_i ≥ ‖M‖² for A = |M|ᵀ|M| and any x > 0.
+    """
+    scale = float(np.abs(matrix.data).max(initial=0))
+    if scale == 0:
+        return 0.0
+    matrix = matrix / scale
+    if matrix.shape[0] < matrix.shape[1]:
+        matrix = matrix.T.tocsr()
+    if matrix.shape[1] <= _DENSE_ORDER:
+        return scale * float(np.sqrt(np.linalg.eigvalsh((matrix.T @ matrix).toarray())[-1]))
+    absolute, x, bound = abs(matrix), np.ones(matrix.shape[1]), np.inf
+    for _ in range(30):
+        image = absolute.T @ (absolute @ x)
+        bound = min(bound, (image / x).max())
+        x = image / image.max() + 1e-12
+    return scale * float(np.sqrt(bound))

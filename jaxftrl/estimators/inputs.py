@@ -1,0 +1,118 @@
+"""Check what a user hands to an estimator, before anything is learned from it."""
+
+import numbers
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+Id = str | int | float
+
+# Squares of targets are summed, and must not overflow.
+LARGEST_TARGET = 1e100
+
+
+class Schema(NamedTuple):
+    """The names of a row's two ids and its target, and the targets that make sense."""
+
+    names: tuple[str, str, str]
+    limit: float = LARGEST_TARGET
+    remedy: str = "drop or rescale it"
+
+    def pair(self, x: Any) -> tuple[Id, Id]:
+        """The two ids in `x`: a mapping with their names, any mapping of two, or a pair."""
+        first, second, _ = self.names
+        if isinstance(x, dict | Mapping) or hasattr(x, "keys"):
+            if first in x and second in x:
+                ids = x[first], x[second]
+            else:
+                # One known name beside an unknown one is a slip, and its order means nothing.
+                ids = () if first in x or second in x else [x[key] for key in list(x.keys())]
+        else:
+            ids = x if isinstance(x, tuple | list | np.ndarray) else ()
+        if len(ids) != 2:
+            raise ValueError(f"x must be {{{first!r}: id, {second!r}: id}} or a pair, not {x!r}")
+        return checked_id(ids[0], first), checked_id(ids[1], second)
+
+    def target(self, y: Any, where: str = "y") -> float:
+        """`y` as a float, if it is a finite number within the limit."""
+        if isinstance(y, float | numbers.Real | np.bool_) and abs(y) <= self.limit:
+            return float(y)
+        raise ValueError(
+            f"{where} is {y!r}, but a {self.names[2]} must be a number "
+            f"from {-self.limit:g} to {self.limit:g}; {self.remedy}"
+        )
+
+    def columns(self, *table: Any) -> tuple[list[Id], list[Id], np.ndarray]:
+        """Two lists of ids and an array of targets, from one table or from three columns."""
+        columns = [
+            _listed(column) for column in (table if len(table) != 1 else self._split(*table))
+        ]
+        if len(columns) != 3 or len({len(column) for column in columns}) != 1:
+            raise ValueError(
+                f"pass one table or three columns of equal length ({', '.join(self.names)}), "
+                f"not columns of lengths {[len(column) for column in columns]}"
+            )
+        first, second, targets = columns
+        return _ids(first, self.names[0]), _ids(second, self.names[1]), self._targets(targets)
+
+    def _split(self, table: Any) -> list[Any]:
+        if not hasattr(table, "columns") and not isinstance(table, Mapping):
+            rows = np.asarray(table, dtype=object)
+            if rows.size and rows.shape[1:] != (3,):
+                raise ValueError(f"the table must have three columns, but has shape {rows.shape}")
+            return list(rows.reshape(-1, 3).T)
+        present = list(getattr(table, "columns", table))
+        if set(self.names) <= set(present):
+            return [table[name] for name in self.names]
+        misplaced = any(
+            name in self.names and name != due
+            for name, due in zip(present, self.names, strict=False)
+        )
+        if len(present) != 3 or misplaced:
+            raise ValueError(
+                f"the table has columns {present}; name three of them {list(self.names)}, "
+                "or select three in that order"
+            )
+        return [table[name] for name in present]
+
+    def _targets(self, column: list[Any]) -> np.ndarray:
+        if set(map(type, column)) <= {int, float}:
+            targets = np.array(column, dtype=float)
+            if np.all(np.abs(targets) <= self.limit):
+                return targets
+        name = self.names[2]
+        return np.array([self.target(y, f"{name} in row {n}") for n, y in enumerate(column, 1)])
+
+
+def checked_id(value: Any, where: str) -> Id:
+    """`value` as a plain string or number, which is what a saved model can hold."""
+    if isinstance(value, np.number | np.str_):
+        value = value.item()
+    if isinstance(value, Id) and value == value:
+        return value
+    raise ValueError(
+        f"{where} is {value!r}, but an id must be a string or a number; fix or drop it"
+    )
+
+
+def checked_count(value: Any, name: str) -> int:
+    """`value` as an int, if it is a positive whole number."""
+    if isinstance(value, numbers.Integral) and int(value) > 0:
+        return int(value)
+    raise ValueError(f"{name} must be a positive whole number, not {value!r}")
+
+
+def _ids(column: list[Any], name: str) -> list[Id]:
+    if set(map(type, column)) <= {str, int}:
+        return column
+    return [checked_id(value, f"{name} in row {n}") for n, value in enumerate(column, 1)]
+
+
+def _listed(column: Any) -> list[Any]:
+    if isinstance(column, list | tuple | range):
+        return list(column)
+    values = np.asarray(column, dtype=object)
+    if values.ndim != 1:
+        raise ValueError(f"each column must be one-dimensional, but one has shape {values.shape}")
+    return values.tolist()

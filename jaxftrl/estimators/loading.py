@@ -1,0 +1,25 @@
+"""Read a saved estimator of any kind."""
+
+import os
+
+from jaxftrl.estimators import archive
+from jaxftrl.estimators.cut import Cut
+from jaxftrl.estimators.matches import Matches
+from jaxftrl.estimators.ratings import Ratings
+
+_KINDS = {estimator.kind: estimator for estimator in (Ratings, Matches, Cut)}
+
+
+def load(path: str | os.PathLike[str]) -> Ratings | Matches | Cut:
+    """The estimator that `save` wrote to `path`, ready to go on exactly where it stopped.
+
+    Raises:
+        ValueError: naming the file, if it is truncated, damaged, newer or no model at all.
+    """
+    header, arrays = archive.read(path)
+    try:
+        model = _KINDS[header["kind"]](**header["options"])
+        model._learner.restore(header, arrays)
+    except archive.MALFORMED as error:
+        raise archive.damaged(path) from error
+    return model
