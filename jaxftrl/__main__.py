@@ -1,0 +1,5 @@
+"""Run the command line as `python -m jaxftrl`."""
+
+from jaxftrl.cli import main
+
+main(prog_name="jaxftrl")

@@ -1,0 +1,31 @@
+"""The `jaxftrl` command. Heavy modules are imported inside the commands, so `--help` is instant."""
+
+from typing import Any
+
+import click
+
+
+class _Commands(click.Group):
+    """Report bad input and unusable files in one line, with no traceback."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly when the reader of a pipe has left
+        except (ValueError, OSError) as error:
+            raise click.ClickException(" ".join(str(error).splitlines())) from error
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="jaxftrl")
+def main() -> None:
+    """Online learning with log-determinant FTRL. Each command has a built-in example.
+
+    \b
+    Examples:
+      jaxftrl tune
+      jaxftrl ratings ratings.csv --time timestamp
+      jaxftrl matches results.csv --time date
+      jaxftrl cut edges.txt --partition sides.csv
+    """
