@@ -4,6 +4,8 @@ from typing import Any
 
 import click
 
+from jaxftrl.cli.predict import cut, matches, ratings
+
 
 class _Commands(click.Group):
     """Report bad input and unusable files in one line, with no traceback."""
@@ -29,3 +31,8 @@ def main() -> None:
       jaxftrl matches results.csv --time date
       jaxftrl cut edges.txt --partition sides.csv
     """
+
+
+main.add_command(ratings)
+main.add_command(matches)
+main.add_command(cut)

@@ -1,0 +1,116 @@
+"""The commands `ratings`, `matches` and `cut`. Each imports what it needs when it needs it."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from jaxftrl.cli.options import OUTPUT, shared_options, top_option
+
+
+@click.command()
+@shared_options("USER,ITEM,RATING")
+@click.option("--recommend", metavar="USER", help="List the best items that USER has not rated.")
+@top_option
+def ratings(recommend: str | None, top: int, **shared: Any) -> None:
+    """Predict each rating from the ratings before it.
+
+    FILE has a user, an item and a rating in each row, as text, gzip or Parquet. Without FILE, a
+    built-in example is played.
+
+    \b
+    Examples:
+      jaxftrl ratings ratings.csv --time timestamp --curve curve.png
+      jaxftrl ratings ratings.dat --columns 1,2,3 --time 4 --save model.npz
+      jaxftrl ratings --resume model.npz --recommend 42
+    """
+    from jaxftrl.cli import examples
+    from jaxftrl.cli.run import Run
+    from jaxftrl.files.events import read_ratings
+
+    run = Run({}, **shared)
+    run.read(read_ratings, lambda: examples.ratings(users=200, items=150, rows=20_000))
+    from jaxftrl.estimators import Ratings
+
+    model = run.play(Ratings)
+    findings = {}
+    if recommend is not None:
+        best = model.top_k(recommend, top)
+        findings["recommendations"] = [{"item": item, "rating": rating} for item, rating in best]
+    run.finish(model, findings)
+
+
+@click.command()
+@shared_options("A,B,SCORE_A,SCORE_B|WINNER,LOSER")
+@click.option("--home-advantage", is_flag=True, help="Also learn an advantage for side A.")
+@click.option("--ranking", type=OUTPUT, metavar="OUT.csv", help="Write rank, team and margin.")
+@top_option
+def matches(home_advantage: bool, ranking: Path | None, top: int, **shared: Any) -> None:
+    """Predict each match from those before it, and rank the teams.
+
+    FILE has two sides and their scores, or a winner and a loser, in each row. The target is +1, 0
+    or -1 for the first side. Without FILE, a built-in example is played.
+
+    \b
+    Examples:
+      jaxftrl matches results.csv --time date --home-advantage
+      jaxftrl matches games.tsv --columns won,lost --ranking teams.csv
+    """
+    from jaxftrl.cli import examples
+    from jaxftrl.cli.run import Run
+    from jaxftrl.files.events import read_matches
+    from jaxftrl.files.outputs import write_table
+
+    run = Run({"--ranking": ranking}, **shared)
+    run.read(read_matches, lambda: examples.matches(teams=20, rows=3_000))
+    if home_advantage and "winner" in run.events.columns:
+        raise ValueError(
+            "--home-advantage needs the home side first, but this file lists the winner first; "
+            "drop the option, or give --columns A,B,SCORE_A,SCORE_B"
+        )
+    from jaxftrl.estimators import Matches
+
+    model = run.play(Matches, home_advantage=home_advantage)
+    teams = model.ranking()
+    findings = {
+        "unplayed": run.events.unplayed,
+        "ranking": [{"team": team, "margin": margin} for team, margin in teams[:top]],
+    }
+    rows = ((rank, *team) for rank, team in enumerate(teams, 1))
+    run.finish(
+        model, findings, (ranking, lambda path: write_table(path, ["rank", "team", "margin"], rows))
+    )
+
+
+@click.command()
+@shared_options("SOURCE,TARGET[,WEIGHT]")
+@click.option("--partition", type=OUTPUT, metavar="OUT.csv", help="Write each node and its side.")
+def cut(partition: Path | None, **shared: Any) -> None:
+    """Find a large cut of a graph in one pass over its edges.
+
+    FILE has two nodes and perhaps a weight in each row; a Gset file's first line is understood.
+    The target is the sign of the weight. Without FILE, a built-in example is played.
+
+    \b
+    Examples:
+      jaxftrl cut G14.txt --partition sides.csv
+      jaxftrl cut edges.csv --columns from,to,cost --json
+    """
+    from jaxftrl.cli import examples
+    from jaxftrl.cli.run import Run
+    from jaxftrl.files.events import read_edges
+    from jaxftrl.files.outputs import write_table
+
+    run = Run({"--partition": partition}, **shared)
+    run.read(read_edges, lambda: examples.edges(nodes=200, rows=4_000))
+    from jaxftrl.estimators import Cut
+
+    model = run.play(Cut)
+    sides, weight = model.cut()
+    ones = sum(sides.values())
+    findings = {"cut_weight": weight, "side_sizes": [len(sides) - ones, ones]}
+    run.finish(
+        model,
+        findings,
+        (partition, lambda path: write_table(path, ["node", "side"], sides.items())),
+    )

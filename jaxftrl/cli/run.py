@@ -1,0 +1,108 @@
+"""One run of `ratings`, `matches` or `cut`: check the paths, read, play, write and report."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+import numpy as np
+from tqdm import tqdm
+
+from jaxftrl.cli.report import describe
+from jaxftrl.files import outputs
+from jaxftrl.files.events import Events
+from jaxftrl.files.options import ReadOptions
+
+if TYPE_CHECKING:
+    from jaxftrl.estimators import Estimator
+
+Model = TypeVar("Model", bound="Estimator")
+_NO_EVENTS = Events(*np.empty((4, 0)))
+
+
+class Run:
+    """The shared options of a command, and the steps that it takes with them.
+
+    `own_outputs` are the command's further output paths, by option. Nothing here imports JAX, so
+    a bad path or file is refused at once.
+    """
+
+    def __init__(
+        self,
+        own_outputs: dict[str, Path | None],
+        *,
+        file: Path | None,
+        as_json: bool,
+        predictions: Path | None,
+        curve: Path | None,
+        save: Path | None,
+        resume: Path | None,
+        **reading: Any,
+    ) -> None:
+        self.file, self.as_json, self.resume = file, as_json, resume
+        self.predictions, self.curve, self.save = predictions, curve, save
+        self.reading = ReadOptions(**reading)
+        if file is None and self.reading != ReadOptions():
+            raise click.UsageError("options that say how to read a file need a FILE")
+        results = {"--predictions": predictions, "--curve": curve, **own_outputs}
+        outputs.check_outputs(results | {"--save": save}, {"the input FILE": file})
+        # --save alone may replace the model that the run began with.
+        outputs.check_outputs(results, {"the model to --resume": resume})
+
+    def read(
+        self, reader: Callable[[Path, ReadOptions], Events], example: Callable[[], Events]
+    ) -> None:
+        """Take the events from FILE or the example, which a user's own model must never learn."""
+        if self.file:
+            self.events = reader(self.file, self.reading)
+        else:
+            self.events = _NO_EVENTS if self.resume else example()
+        for note in self.events.notes:
+            click.echo(f"Note: {note}", err=True)
+
+    def play(self, kind: type[Model], **options: Any) -> Model:
+        """Predict and then learn every event, with a new model or the one to resume."""
+        from jaxftrl.estimators import load
+
+        events = self.events
+        model = load(self.resume) if self.resume else kind(**options)
+        if not isinstance(model, kind):
+            raise ValueError(f"{self.resume} is a model for `jaxftrl {model.kind}`; use that")
+        with tqdm(total=len(events.rows), unit=" rows", leave=False, disable=None) as bar:
+            self.played = model.test_then_train(
+                events.first, events.second, events.values, progress=bar.update
+            )
+        return model
+
+    def finish(
+        self,
+        model: "Estimator",
+        findings: dict[str, Any],
+        *own_writers: tuple[Path | None, outputs.Writer],
+    ) -> None:
+        """Write every output, and print the summary with the command's own `findings`."""
+        events = self.events
+        summary = model.summary() | findings
+        summary |= {"played": len(events.rows), "columns": events.columns, "notes": events.notes}
+        report = json.dumps(summary, allow_nan=False) if self.as_json else describe(summary)
+        outputs.write_together(
+            [
+                (self.predictions, self._write_predictions),
+                (self.curve, lambda path: self._write_curve(path, model.metric)),
+                (self.save, model.save),
+                *own_writers,
+            ]
+        )
+        click.echo(report)
+
+    def _write_predictions(self, path: Path) -> None:
+        columns = self.events.rows, self.played.target, self.played.prediction
+        rows = zip(*(column.tolist() for column in columns), strict=True)
+        outputs.write_table(path, ["row", "target", "prediction"], rows)
+
+    def _write_curve(self, path: Path, metric: str) -> None:
+        target, *predictions = self.played
+        errors = [(prediction - target) ** 2 for prediction in predictions]
+        names = ["score", "offsets_alone", "baseline"]
+        outputs.write_curve(path, dict(zip(names, errors, strict=True)), metric)
