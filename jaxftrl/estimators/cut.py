@@ -1,8 +1,10 @@
 """Online max-cut."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from jaxftrl.estimators.base import Estimator
 from jaxftrl.estimators.factored import FactoredLearner
@@ -14,10 +16,14 @@ _DRIFT = np.array([[0, 0, 1e-3, 1e-2], [0, 0, 1e-3, 1e-2], [1e-7] * 4])
 
 
 class Partition(NamedTuple):
-    """A cut: the side of each node, 0 or 1, and the total weight of the edges that cross."""
+    """A cut: the side of each node, 0 or 1, and the total weight of the edges that cross.
+
+    `rounded_weight` is what hyperplane rounding gave, before single nodes were moved.
+    """
 
     sides: dict[Id, int]
     weight: float
+    rounded_weight: float
 
 
 class Cut(Estimator):
@@ -39,20 +45,33 @@ class Cut(Estimator):
         self._factored = FactoredLearner(rules, _VARIANCES, rank, diagonal=-1.0)
         super().__init__(self._factored)
 
-    def cut(self, hyperplanes: int = 256, seed: int = 0) -> Partition:
+    def cut(self, hyperplanes: int = 1024, seed: int = 0) -> Partition:
         """The best cut that `hyperplanes` random hyperplanes make of the leader's node vectors.
 
-        The leader is first brought up to date with all edges so far; the model does not change.
+        The leader is first brought up to date with all edges so far, and afterwards single nodes
+        change sides while that helps. The model does not change.
         """
         graph = self._factored.graph()
         vectors = self._factored.ascend(graph, steps=300)
         rng = np.random.default_rng(seed)
         normals = rng.standard_normal((checked_count(hyperplanes, "hyperplanes"), vectors.shape[1]))
 
-        def crossing(normal: np.ndarray) -> float:
-            side = vectors @ normal > 0
-            return float((graph @ side) @ ~side)
+        rounded = max((vectors @ normal > 0 for normal in normals), key=partial(_crossing, graph))
+        side = _polished(graph, rounded)
+        sides = dict(zip(self._factored.ids.first, side.astype(int).tolist(), strict=True))
+        return Partition(sides, _crossing(graph, side), _crossing(graph, rounded))
 
-        best = max(normals, key=crossing)
-        sides = (vectors @ best > 0).astype(int).tolist()
-        return Partition(dict(zip(self._factored.ids.first, sides, strict=True)), crossing(best))
+
+def _crossing(graph: sparse.csr_array, side: np.ndarray) -> float:
+    return float((graph @ side) @ ~side)
+
+
+def _polished(graph: sparse.csr_array, side: np.ndarray) -> np.ndarray:
+    """Move one node at a time to the other side, while that enlarges the cut."""
+    signs, rounding = np.where(side, 1.0, -1.0), 1e-12 * abs(graph).sum(axis=1)
+    while len(movable := np.flatnonzero(signs * (graph @ signs) > rounding)):
+        for node in movable:
+            edges = slice(graph.indptr[node], graph.indptr[node + 1])
+            if signs[node] * (graph.data[edges] @ signs[graph.indices[edges]]) > 0:
+                signs[node] *= -1
+    return signs > 0

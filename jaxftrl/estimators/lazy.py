@@ -14,7 +14,7 @@ from jaxftrl.estimators.ledger import FEATURES, LEARNED, PAIR, PREDICTIONS, VALU
 from jaxftrl.estimators.rounds import INTERCEPT, LATENT, OFFSETS, Forecast, Frozen, Rules, Seen
 
 LARGEST_RANK = 512
-DIV = 16
+_LEAST_VARIANCE = 1e-200
 
 
 class LazyLearner(abc.ABC):
@@ -42,7 +42,7 @@ class LazyLearner(abc.ABC):
         self.seen = Seen(*np.array([0.0, 0.0, -1.0, 1.0]) * self.ids.shared)
         self.ledger = Ledger.empty()
         self.blend = Blend(len(rules.sides), self.leaders)
-        self.frozen = Frozen(np.zeros((self.rank, self.leaders)), self.blend.weights(1.0))
+        self.frozen = Frozen(np.zeros((self.rank, self.leaders)), self.blend.weights())
         self._begin_period(self.period())
         self._latest: tuple[tuple[Id, Id], np.ndarray, Forecast] | None = None
 
@@ -52,11 +52,11 @@ class LazyLearner(abc.ABC):
 
     def period(self) -> int:
         """Rounds until the next refresh: in proportion to its cost, so that time stays linear."""
-        return max(16, min(self.rounds // DIV, 1024), self.ledger.weights.nnz // DIV)
+        return max(16, min(self.rounds // 16, 1024), self.ledger.weights.nnz // 16)
 
     def spread(self) -> float:
         """The baseline's root mean square error, which is the unit of the targets."""
-        return float(self.ledger.spread / self.seen.count) ** 0.5 if self.ledger.spread else 1.0
+        return max(float(self.ledger.spread) / self.rounds, _LEAST_VARIANCE) ** 0.5
 
     def totals(self) -> Ledger:
         """The sums over all rounds, those since the last refresh included."""
@@ -127,7 +127,8 @@ class LazyLearner(abc.ABC):
             "seen": self.seen,
             "moments": self.blend.moments,
             "shrinkage": self.frozen.shrinkage,
-            "blend": self.frozen.weights,
+            "candidates": self.blend.candidates,
+            "candidate_errors": self.blend.errors,
             "pending": self._pending[: self._filled],
             **self.ledger.arrays(),
         }
@@ -139,7 +140,9 @@ class LazyLearner(abc.ABC):
         self.ids.rows = arrays["table"].reshape(self.ids.size, self.ids.rows.shape[1])
         self.rounds, self.seen = int(plain["rows"]), Seen(*arrays["seen"])
         self.blend.moments[:] = arrays["moments"]
-        self.frozen.shrinkage[:], self.frozen.weights[:] = arrays["shrinkage"], arrays["blend"]
+        self.blend.candidates[:] = arrays["candidates"]
+        self.blend.errors[:] = arrays["candidate_errors"]
+        self.frozen.shrinkage[:], self.frozen.weights[:] = arrays["shrinkage"], self.blend.weights()
         self.ledger = Ledger.from_arrays(arrays)
         self._begin_period(plain["period"])
         self._filled = len(arrays["pending"])
@@ -164,6 +167,7 @@ class LazyLearner(abc.ABC):
             return
         self.ledger, self._filled = self.totals(), 0
         targets = self.rules.targets(np, self._pending[:, VALUE])
-        self.blend.learn(self._pending[:, FEATURES], targets - self._pending[:, PREDICTIONS][:, 2])
-        self.frozen = Frozen(self.lead(), self.blend.weights(self.spread()))
+        beyond_baseline = targets - self._pending[:, PREDICTIONS][:, 2]
+        self.blend.learn(self._pending[:, FEATURES], beyond_baseline, self.rounds, self.spread())
+        self.frozen = Frozen(self.lead(), self.blend.weights())
         self._begin_period(self.period())

@@ -1,14 +1,20 @@
 """The log-det leader in low rank, from a sparse sum of gradients."""
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
+from jaxftrl.domains import Limits
 from jaxftrl.estimators.lazy import LazyLearner
-from jaxftrl.estimators.rounds import split_latent
+from jaxftrl.estimators.rounds import compiled, split_latent
+from jaxftrl.regularizers import LogDet
+from jaxftrl.solvers.spectrum import fill
 
-# Each leader's (η ε σ₁, τ / ε): how far it favours the top of the spectrum, and how deep it goes.
-SHAPES = np.array([[0.1, 0.01], [0.1, 0.1], [0.1, 1.0]])
-AMP = 0.1
+# With η ε σ₁ = 0.1 these values of τ / ε give leaders of low, middling and high rank.
+# The blend decides how much of each leader to use.
+_TILT = 0.1
+_DEPTHS = np.array([0.01, 0.1, 0.5])
 
 # Squaring the singular values loses those below the square root of the rounding error.
 _NEGLIGIBLE = 1e-12
@@ -17,7 +23,7 @@ _NEGLIGIBLE = 1e-12
 class SpectralLearner(LazyLearner):
     """Leaders under a trace bound alone, which are functions of the singular values of the sum."""
 
-    leaders = len(SHAPES)
+    leaders = len(_DEPTHS)
 
     def lead(self) -> np.ndarray:
         first, second = self.ids.slots()
@@ -27,7 +33,17 @@ class SpectralLearner(LazyLearner):
         projections[first], basis[second] = left * singular, right
         if not self.ids.shared:
             projections[second], basis[first] = right * singular, left
-        return shrinkage(singular, self.spread() * (len(first) * len(second)) ** 0.5)
+        if singular[0] == 0:
+            return np.zeros((self.rank, self.leaders))
+        rate, depth, epsilon = self.settings(singular[0])
+        shrunk = compiled(_leader_singular_values, np.outer(rate, singular), depth)
+        return epsilon * shrunk.T / np.where(singular > 0, singular, np.inf)[:, None]
+
+    def settings(self, largest: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each leader's ηε, τ/ε and ε, given the `largest` singular value of the gradient sum."""
+        # The trace norm of a rank-one matrix whose entries are half as large as the targets.
+        trace = self.spread() / 2 * (len(self.ids.first) * len(self.ids.second)) ** 0.5
+        return np.full(self.leaders, _TILT / largest), _DEPTHS, trace / _DEPTHS
 
 
 def track_singular_vectors(
@@ -40,7 +56,7 @@ def track_singular_vectors(
     """
     # Random columns find what has grown outside the subspace, such as a new community.
     stale = ~start.any(axis=0)
-    stale[-1] = len(stale) > 1 or stale[-1]
+    stale[-1] |= len(stale) > 1
     start = start.copy()
     start[:, stale] = np.random.default_rng(seed).standard_normal((stale.sum(), len(start))).T
     start[:, stale] /= np.sqrt(len(start))
@@ -57,20 +73,12 @@ def _thin_svd(tall: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return tall @ (vectors / np.where(kept, singular, 1)), singular, vectors
 
 
-def shrinkage(singular: np.ndarray, trace: float) -> np.ndarray:
-    """w / σ for each of the `SHAPES`, as columns, where w are that leader's singular values."""
-    if singular[0] == 0:
-        return np.zeros((len(singular), len(SHAPES)))
-    shrunk = leader_singular_values(np.outer(SHAPES[:, 0], singular / singular[0]), SHAPES[:, 1])
-    return (AMP * trace * shrunk / SHAPES[:, 1:] / np.where(singular > 0, singular, np.inf)).T
+@jax.jit
+@jax.vmap
+def _leader_singular_values(singular: jax.Array, trace: jax.Array) -> jax.Array:
+    """Those of 2P's corner, for P minimising −ln det(P + I) − sym(C)•P with tr P ≤ `trace`.
 
-
-def leader_singular_values(singular: np.ndarray, trace: np.ndarray) -> np.ndarray:
-    s = np.concatenate([-singular, singular], 1)
-    lo = singular.max(1) + 1 / (1 + trace)
-    nu = lo
-    for _ in range(12):
-        x = np.maximum(1 / (s + nu[:, None]) - 1, 0)
-        nu = nu + (x.sum(1) - trace) / ((x + 1) ** 2 * (x > 0)).sum(1)
-    k = singular.shape[1]
-    return x[:, :k] - x[:, k:]
+    sym(C) has the eigenvalues ±σ for C's `singular` values σ, and P has the same eigenvectors.
+    """
+    x = fill(LogDet(1.0), jnp.concatenate([-singular, singular]), Limits(total=trace)).x
+    return x[: len(singular)] - x[len(singular) :]

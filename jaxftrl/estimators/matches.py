@@ -8,8 +8,8 @@ from jaxftrl.estimators.leader import SpectralLearner
 from jaxftrl.estimators.rounds import INTERCEPT, Rules
 
 # One filter to a column: a middling one, then for close leagues, lopsided ones and changing form.
-_VARIANCES = np.array([0.5, 0.05, 2.0, 1.0])
-_DRIFT = np.array([1e-3, 1e-5, 3e-4, 2e-2])
+_VARIANCES = np.array([0.1, 0.02, 1.5, 0.4])
+_DRIFT = np.array([5e-4, 1e-5, 3e-4, 5e-3])
 
 
 class Matches(Estimator):

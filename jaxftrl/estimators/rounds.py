@@ -6,6 +6,7 @@ under JAX; single rows run it under NumPy, which costs less than one call into c
 """
 
 import dataclasses
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -131,10 +132,15 @@ def play_block(
         _padded(local.reshape(-1, 3), BLOCK),
         _padded(values, BLOCK),
     )
-    with jax.enable_x64(True):
-        seen, rows, played = jax.tree.map(np.asarray, _loop(rules, frozen, seen, *padded, rounds))
+    seen, rows, played = compiled(_loop, rules, frozen, seen, *padded, rounds)
     table[used] = rows[: len(used)]
     return Seen(*map(np.float64, seen)), played[:rounds, :3], played[:rounds, 3:]
+
+
+def compiled(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call a jitted function in float64 on the CPU, which suits small steps, and return NumPy."""
+    with jax.enable_x64(True), jax.default_device("cpu"):
+        return jax.tree.map(np.asarray, function(*arguments))
 
 
 def _padded(array: np.ndarray, length: int) -> np.ndarray:
