@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from jaxftrl.estimators import Estimator
 
 Model = TypeVar("Model", bound="Estimator")
-_NO_EVENTS = Events(*np.empty((4, 0)))
+_NO_EVENTS = Events(np.empty(0), np.empty(0), np.empty(0), np.empty(0))
 
 
 class Run:

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import operator
 import re
 import shutil
 import tempfile
@@ -12,6 +13,8 @@ from typing import IO, Any
 
 import duckdb
 import numpy as np
+
+from jaxftrl.files.separator import sniff_separator
 
 MAX_CHARACTERS = 2**30
 MAX_COLUMNS = 2_000
@@ -127,15 +130,15 @@ class Sheet:
     def _load_text(self, text: str, copy: Path, separator: str | None) -> None:
         comments = _OPENING_COMMENTS.findall(text[:100_000])[0]
         text = text[len(comments) :]
-        lines = [line for line in text[:1_000_000].split("\n", 100)[:100] if line.strip()]
-        # The first lines may be a title, which would mislead the sniffer.
-        separator = separator or self._sniff_separator(lines[len(lines) // 2 :], copy)
+        unquoted = re.sub('"[^"]*"', "x", text[:1_000_000])
+        lines = [line for line in unquoted.split("\n", 100)[:100] if line.strip()]
+        separator = separator or sniff_separator(self.database, lines, copy)
         self.separator = separator
         last_comment = comments.strip().rpartition("\n")[2].lstrip("#% ")
-        names = last_comment.split(None if separator == " " else separator)
-        self.comment = Row(-1, [name.strip() for name in names])
+        split = operator.methodcaller("split", None if separator == " " else separator)
+        self.comment = Row(-1, [name.strip() for name in split(last_comment)])
         # One to spare, so that a row with a cell too many is loaded and then refused by name.
-        width = max((line.count(separator) for line in lines), default=0) + 2
+        width = max(map(len, map(split, lines)), default=1) + 1
         if width > MAX_COLUMNS:
             raise ValueError(f"{self.path} has over {MAX_COLUMNS:,} columns; keep one event a line")
         if separator == " ":
@@ -151,17 +154,3 @@ class Sheet:
                 hive_partitioning = false)""",
             [str(copy), separator],
         )
-
-    def _sniff_separator(self, lines: list[str], copy: Path) -> str:
-        """Ask DuckDB, which knows `,`, `;`, `|` and tab but not MovieLens's `::` or spaces."""
-        sample = "\n".join(lines) + "\n"
-        copy.write_text(sample, encoding="utf-8", newline="")
-        [(separator, width)] = self.database.execute(
-            """SELECT Delimiter, len(Columns) FROM sniff_csv(
-                ?, header = false, all_varchar = true, ignore_errors = true, strict_mode = false,
-                quote = '"', escape = '"', comment = '')""",
-            [str(copy)],
-        ).fetchall()
-        if width > 1:
-            return separator
-        return "::" if "::" in sample else " "
