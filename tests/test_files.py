@@ -54,6 +54,7 @@ SAME_RATINGS = {
     "quotes": '"' + CLEAN.replace(",", '","').replace("\n", '"\n"')[:-1],
     "empty rows": "\n" + CLEAN.replace("\n", "\n\n  \n,,\n"),
     "trailing separators": CLEAN.replace("\n", ",\n"),
+    "trailing separators without header": BODY.replace("\n", ",,\n"),
     "title": "Ratings, 2024\n\n" + CLEAN,
     "padded title": "My ratings,,\nExported,2024-01-31,\n" + CLEAN,
     "title without header": "My ratings\n" + BODY,
@@ -90,6 +91,7 @@ BAD_RATINGS = [
     ("8,Up,n/a\n" + BODY, "line 1: 'n/a'"),
     (CLEAN + ",Up,2\n", "line 5: the empty cell in column user"),
     (CLEAN + "#N/A,Up,2\n", "line 5: '#N/A' in column user"),
+    (CLEAN + BODY * 4 + "NaN,Up,2\n", "line 17: 'NaN' in column user"),
     (CLEAN + "9,Up,3,5\n", "line 5 has more than 3 cells"),
     (CLEAN + "Total,3,8.5\n", "line 5 looks like a row of totals"),
     (CLEAN + CLEAN, "line 5 repeats the header"),
@@ -267,6 +269,8 @@ def test_ids_that_look_alike_are_pointed_out(read):
     events = read("winner,loser\nPeru,Chile\nChile,PERU\n", read_matches)
     assert events.second.tolist() == ["Chile", "PERU"]
     assert "'PERU' and 'Peru' count as different ids" in events.notes[0]
+    events = read(CLEAN + BODY * 4 + "about 8,Up,2\n")
+    assert "line 17: 'about 8' in column user is read as an id" in events.notes[0]
 
 
 @pytest.mark.parametrize(

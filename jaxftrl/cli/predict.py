@@ -32,11 +32,14 @@ def ratings(recommend: str | None, top: int, **shared: Any) -> None:
     run.read(read_ratings, lambda: examples.ratings(users=200, items=150, rows=20_000))
     from jaxftrl.estimators import Ratings
 
-    model = run.play(Ratings)
+    model = run.model(Ratings)
+    run.play(model)
     findings = {}
     if recommend is not None:
-        best = model.top_k(recommend, top)
-        findings["recommendations"] = [{"item": item, "rating": rating} for item, rating in best]
+        unrated = model.top_k(recommend, model.rows + 1)
+        if len(unrated) == len(model.top_k(recommend, model.rows + 1, include_rated=True)):
+            run.note(f"user {recommend!r} has rated nothing, and gets a newcomer's list")
+        findings["recommendations"] = [{"item": i, "rating": rating} for i, rating in unrated[:top]]
     run.finish(model, findings)
 
 
@@ -63,14 +66,17 @@ def matches(home_advantage: bool, ranking: Path | None, top: int, **shared: Any)
 
     run = Run({"--ranking": ranking}, **shared)
     run.read(read_matches, lambda: examples.matches(teams=20, rows=3_000))
-    if home_advantage and "winner" in run.events.columns:
-        raise ValueError(
-            "--home-advantage needs the home side first, but this file lists the winner first; "
-            "drop the option, or give --columns A,B,SCORE_A,SCORE_B"
-        )
     from jaxftrl.estimators import Matches
 
-    model = run.play(Matches, home_advantage=home_advantage)
+    model = run.model(Matches, home_advantage=home_advantage)
+    if home_advantage and not model.home_advantage:
+        raise ValueError(f"{run.resume} was trained without --home-advantage; drop the option")
+    if model.home_advantage and "winner" in run.events.columns:
+        raise ValueError(
+            "a model with --home-advantage needs the home side first, not the winner; "
+            "do without it, or give --columns A,B,SCORE_A,SCORE_B"
+        )
+    run.play(model)
     teams = model.ranking()
     findings = {
         "unplayed": run.events.unplayed,
@@ -105,7 +111,8 @@ def cut(partition: Path | None, **shared: Any) -> None:
     run.read(read_edges, lambda: examples.edges(nodes=200, rows=4_000))
     from jaxftrl.estimators import Cut
 
-    model = run.play(Cut)
+    model = run.model(Cut)
+    run.play(model)
     sides, weight = model.cut()
     ones = sum(sides.values())
     findings = {"cut_weight": weight, "side_sizes": [len(sides) - ones, ones]}

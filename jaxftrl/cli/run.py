@@ -43,6 +43,7 @@ class Run:
         self.file, self.as_json, self.resume = file, as_json, resume
         self.predictions, self.curve, self.save = predictions, curve, save
         self.reading = ReadOptions(**reading)
+        self.notes: list[str] = []
         if file is None and self.reading != ReadOptions():
             raise click.UsageError("options that say how to read a file need a FILE")
         results = {"--predictions": predictions, "--curve": curve, **own_outputs}
@@ -59,21 +60,29 @@ class Run:
         else:
             self.events = _NO_EVENTS if self.resume else example()
         for note in self.events.notes:
-            click.echo(f"Note: {note}", err=True)
+            self.note(note)
 
-    def play(self, kind: type[Model], **options: Any) -> Model:
-        """Predict and then learn every event, with a new model or the one to resume."""
+    def note(self, text: str) -> None:
+        """Tell the user something on stderr now, and again in the JSON summary."""
+        self.notes.append(text)
+        click.echo(f"Note: {text}", err=True)
+
+    def model(self, kind: type[Model], **options: Any) -> Model:
+        """A new model, or the one to resume."""
         from jaxftrl.estimators import load
 
-        events = self.events
         model = load(self.resume) if self.resume else kind(**options)
         if not isinstance(model, kind):
             raise ValueError(f"{self.resume} is a model for `jaxftrl {model.kind}`; use that")
+        return model
+
+    def play(self, model: "Estimator") -> None:
+        """Predict and then learn every event."""
+        events = self.events
         with tqdm(total=len(events.rows), unit=" rows", leave=False, disable=None) as bar:
             self.played = model.test_then_train(
                 events.first, events.second, events.values, progress=bar.update
             )
-        return model
 
     def finish(
         self,
@@ -84,7 +93,7 @@ class Run:
         """Write every output, and print the summary with the command's own `findings`."""
         events = self.events
         summary = model.summary() | findings
-        summary |= {"played": len(events.rows), "columns": events.columns, "notes": events.notes}
+        summary |= {"played": len(events.rows), "columns": events.columns, "notes": self.notes}
         report = json.dumps(summary, allow_nan=False) if self.as_json else describe(summary)
         outputs.write_together(
             [

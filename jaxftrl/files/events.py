@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from jaxftrl.files.options import ReadOptions
-from jaxftrl.files.table import Table
+from jaxftrl.files.table import GAP, Table
 
 # Patterns for column names, which are compared in lower case and without punctuation.
 _ID = "(id|name)?"
@@ -29,7 +29,6 @@ _EDGES = {
     "target": f"(target|dst|dest|destination|to|v|j|b)(node)?{_ID}|(node|vertex|id)[2b]",
 }
 _WEIGHTED_EDGES = _EDGES | {"weight": "(edge)?weights?|w|value|cost|capacity|strength|count|sign"}
-_NO_SCORE = "(?i)|n/?a|#n/a|nan|null|none|tb[acd]|[-–—?]+"
 
 
 @dataclass(frozen=True)
@@ -65,7 +64,7 @@ def read_matches(path: Path, options: ReadOptions) -> Events:
     table.note_lookalikes(*list(table.roles)[:2])
     if "winner" in table.roles:
         return _in_order(table, np.ones(len(table.rows)))
-    played = ~(table.holds("score_a", _NO_SCORE) & table.holds("score_b", _NO_SCORE))
+    played = ~(table.holds("score_a", GAP) & table.holds("score_b", GAP))
     if not played.any():
         raise ValueError(f"{path} has no match with a score; check --columns")
     if not played.all():
@@ -121,6 +120,6 @@ def _in_order(table: Table, values: np.ndarray, played: np.ndarray | None = None
         values[order],
         rows=np.flatnonzero(played)[order] + 1,
         columns={role: table.name(column) for role, column in columns.items()},
-        notes=table.notes,
+        notes=list(dict.fromkeys(table.notes)),
         unplayed=len(played) - len(values),
     )

@@ -13,6 +13,7 @@ from jaxftrl.files.header import split_head
 from jaxftrl.files.options import ReadOptions
 from jaxftrl.files.sheet import Row, Sheet
 
+GAP = "(?i)|n/?a|#n/a|nan|null|none|tb[acd]|[-–—?]+"
 _NO_ID = "(#(N/A|REF!|NAME[?]|VALUE!|DIV/0!)?)?"
 _TOTAL = re.compile("(grand )?(totals?|sum|average|mean):?", re.IGNORECASE)
 
@@ -30,7 +31,8 @@ class Table:
         self.notes: list[str] = []
         self.header, self.head = self._split_head(layouts)
         self.width = max(statistics.multimode(len(row.cells) for row in self.head))
-        self.names = self.header.cells if self.header else [""] * self.width
+        last_filled = max(i for row in self.head for i, cell in enumerate(row.cells) if cell)
+        self.names = self.header.cells if self.header else [""] * min(self.width, last_filled + 1)
         self.time = None if options.time is None else find_column(options.time, self.names)
         self.roles = choose_columns(layouts, self.names, self.head[-1], options.columns, self.time)
         in_use = ~self.sheet.values(f"blank({self.sheet.all_cells})")
@@ -71,9 +73,16 @@ class Table:
         """Text as it stands, but for padding, the Unicode form of accents and a column's `.0`."""
         column = self.roles[role]
         ids = self._values(f"nullif(regexp_replace(tidy(cell), '^{_NO_ID}$', ''), '')", column)
-        if np.ma.is_masked(ids):
-            problem = "is no id; fill it in or remove the row"
-            raise self._cell_error(np.ma.getmaskarray(ids), column, problem)
+        missing = np.ma.getmaskarray(ids)
+        # "NA" is Namibia among names, but a gap among numbers.
+        words = ~self._values(r"regexp_full_match(coalesce(cell, ''), ' *\d+ *')", column)
+        if 0 < 10 * words.sum() < len(words):
+            missing = missing | self.holds(role, GAP)
+            self.notes.append(self._about_cell(words, column, "is read as an id among numbers"))
+        if missing.any():
+            raise ValueError(
+                self._about_cell(missing, column, "is no id; fill it in or drop the row")
+            )
         # A data frame that once held a gap saves 12 as 12.0, perhaps in one column of two.
         if ids[0].endswith(".0") and self.holds(role, r"-?\d+\.0").all():
             ids = self._values("tidy(cell)[:-3]", column)
@@ -153,9 +162,9 @@ class Table:
                 for other in others:
                     if not np.array_equal(result, meaning(other)):
                         ambiguity = f"can be read in two ways; pass {' or '.join(fits)}"
-                        raise self._cell_error(first != other, column, ambiguity)
+                        raise ValueError(self._about_cell(first != other, column, ambiguity))
                 return result
-        raise self._cell_error(fewest_misfits, column, problem)
+        raise ValueError(self._about_cell(fewest_misfits, column, problem))
 
     def _values(self, sql: str, column: int) -> np.ndarray:
         return self.sheet.values(sql, column)[self.rows]
@@ -168,10 +177,8 @@ class Table:
         if len(faulty):
             raise ValueError(f"{self.sheet.place(faulty[0])} {problem}")
 
-    def _cell_error(self, faulty: np.ndarray, column: int, problem: str) -> ValueError:
+    def _about_cell(self, faulty: np.ndarray, column: int, problem: str) -> str:
         index = self.rows[faulty.argmax()]
         cell = self.sheet.cell(index, column)
         shown = repr(cell[:80]) if cell else "the empty cell"
-        return ValueError(
-            f"{self.sheet.place(index)}: {shown} in column {self.name(column)} {problem}"
-        )
+        return f"{self.sheet.place(index)}: {shown} in column {self.name(column)} {problem}"

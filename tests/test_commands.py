@@ -1,0 +1,197 @@
+"""The commands `ratings`, `matches` and `cut`, run as a user runs them."""
+
+import csv
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from jaxftrl.cli import main
+from jaxftrl.estimators import Ratings
+
+LEAGUE = "date,home,away,home_score,away_score\n" + "".join(
+    f"2024-01-{day:02},=Ajax,Bari,2,0\n2024-01-{day:02},Celtic,Bari,0,1\n" for day in range(1, 21)
+)
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def ratings():
+    """The lines of ratings.csv, whose times tie and are out of order."""
+    columns = np.random.default_rng(0).integers([0, 0, 1, 5], [8, 12, 6, 15], (60, 4))
+    lines = ["user,item,rating,time\n", *(f"u{u},{i:03},{r},{t}\n" for u, i, r, t in columns)]
+    Path("ratings.csv").write_text("".join(lines))
+    return lines
+
+
+def run(command):
+    result = CliRunner().invoke(main, command, catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result
+
+
+def summary(command):
+    return json.loads(run(f"{command} --json").stdout)
+
+
+def error(command):
+    result = CliRunner().invoke(main, command, catch_exceptions=False)
+    assert result.exit_code != 0
+    assert result.stdout == ""
+    return result.stderr.splitlines()[-1]
+
+
+def table(path):
+    with open(path, newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def numbers(path, column):
+    return np.array([float(row[column]) for row in table(path)])
+
+
+def test_help_imports_nothing_heavy():
+    script = """if True:
+        import sys
+        from jaxftrl.cli import main
+        for command in [[], *([name] for name in main.commands)]:
+            main([*command, "--help"], standalone_mode=False)
+        heavy = {"jax", "numpy", "pandas", "duckdb", "scipy", "matplotlib"} & set(sys.modules)
+        sys.exit(str(heavy) if heavy else 0)"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("Examples:") >= 4
+
+
+@pytest.mark.parametrize(
+    ("command", "finding"),
+    [("ratings", "offsets alone"), ("matches", "Strongest teams"), ("cut", "Cut weight")],
+)
+def test_built_in_examples_beat_their_baseline(command, finding):
+    result = run(f"{command} --save model")
+    assert finding in result.stdout
+    assert "Regret at most" in result.stdout
+    assert "built-in synthetic example" in result.stderr
+    figures = summary(f"{command} --resume model")
+    assert figures["played"] == 0
+    assert figures["score"] < 0.95 * figures["baseline"]
+
+
+def test_predictions_curve_and_summary_agree_with_the_estimator(ratings):
+    figures = summary("ratings ratings.csv --time time --predictions out.csv --curve curve.csv")
+    rows = sorted(enumerate(table("ratings.csv"), 1), key=lambda row: int(row[1]["time"]))
+    played = Ratings().test_then_train([(r["user"], r["item"], int(r["rating"])) for _, r in rows])
+    assert list(table("out.csv")[0]) == ["row", "target", "prediction"]
+    assert numbers("out.csv", "row").tolist() == [number for number, _ in rows]
+    np.testing.assert_array_equal(numbers("out.csv", "target"), played.target)
+    np.testing.assert_array_equal(numbers("out.csv", "prediction"), played.prediction)
+    rmse = np.sqrt(np.cumsum((played.prediction - played.target) ** 2) / np.arange(1, 61))
+    np.testing.assert_allclose(numbers("curve.csv", "score"), rmse)
+    for name in ["score", "offsets_alone", "baseline"]:
+        assert figures[name] == pytest.approx(numbers("curve.csv", name)[-1])
+
+
+def test_a_curve_may_be_a_figure(ratings):
+    run("ratings ratings.csv --curve curve.PNG")
+    assert Path("curve.PNG").read_bytes().startswith(b"\x89PNG")
+
+
+def test_resuming_matches_one_straight_run(ratings):
+    Path("early.csv").write_text("".join(ratings[:26]))
+    Path("late.csv").write_text("".join(ratings[26:]))
+    straight = summary("ratings ratings.csv --predictions straight.csv")
+    run("ratings early.csv --save model")
+    resumed = summary("ratings late.csv --resume model --save model --predictions out.csv")
+    expected = numbers("straight.csv", "prediction")[25:]
+    np.testing.assert_allclose(numbers("out.csv", "prediction"), expected, rtol=1e-12)
+    assert (resumed["rows"], resumed["played"]) == (60, 35)
+    assert summary("ratings --resume model")["score"] == pytest.approx(straight["score"])
+
+
+def test_recommendations_are_unrated_items(ratings):
+    figures = summary("ratings ratings.csv --recommend u1 --top 3")
+    rated = {row["item"] for row in table("ratings.csv") if row["user"] == "u1"}
+    items = {entry["item"] for entry in figures["recommendations"]}
+    assert (len(items), items & rated, figures["notes"]) == (3, set(), [])
+    assert "'u99' has rated nothing" in run("ratings ratings.csv --recommend u99").stderr
+
+
+def test_ranking_fixtures_and_ids_that_look_like_formulas():
+    Path("league.csv").write_text(LEAGUE + "2030-01-01,Bari,Derby,,\n")
+    figures = summary("matches league.csv --time date --ranking teams.csv --top 2")
+    assert (figures["rows"], figures["unplayed"]) == (40, 1)
+    assert [entry["team"] for entry in figures["ranking"]] == ["=Ajax", "Bari"]
+    assert [row["team"] for row in table("teams.csv")] == ["'=Ajax", "Bari", "Celtic"]
+    assert numbers("teams.csv", "margin")[-1] < 0
+
+
+def test_home_advantage_is_opt_in():
+    Path("home.csv").write_text("".join(f"h{n},a{n},1,0\n" for n in range(50)))
+    assert summary("matches home.csv --save model")["score"] == pytest.approx(1)
+    assert summary("matches home.csv --home-advantage")["score"] < 0.5
+    assert "trained without" in error("matches home.csv --resume model --home-advantage")
+    assert "not the winner" in error("matches home.csv --columns 1,2 --home-advantage")
+
+
+def test_the_partition_has_the_reported_weight():
+    edges = [(n, n % 6 + 1, n) for n in range(1, 7)]
+    Path("ring.txt").write_text("6 6 \n" + "".join(f"{a} {b} {w}\n" for a, b, w in edges))
+    figures = summary("cut ring.txt --partition sides.csv")
+    side = {int(row["node"]): row["side"] for row in table("sides.csv")}
+    assert figures["cut_weight"] == sum(w for a, b, w in edges if side[a] != side[b]) == 21
+    assert figures["side_sizes"] == [3, 3]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--predictions ratings.csv", "would overwrite the input FILE"),
+        ("--save ./sub/../ratings.csv", "would overwrite the input FILE"),
+        ("--curve link.csv", "would overwrite the input FILE"),
+        ("--predictions out.csv --curve out.csv", "would overwrite --predictions"),
+        ("--resume model --curve model", "would overwrite the model to --resume"),
+        ("--save nowhere/model", "nowhere does not exist"),
+    ],
+)
+def test_harmful_outputs_are_refused_before_reading(options, message):
+    for name in ["ratings.csv", "model"]:
+        Path(name).write_text("precious")
+    os.link("ratings.csv", "link.csv")
+    os.mkdir("sub")
+    assert message in error(f"ratings ratings.csv {options}")
+    assert sorted(os.listdir()) == ["link.csv", "model", "ratings.csv", "sub"]
+    assert Path("ratings.csv").read_text() == Path("model").read_text() == "precious"
+
+
+@pytest.mark.parametrize("failure", [OSError("the disk is full"), KeyboardInterrupt()])
+def test_a_failed_run_leaves_every_earlier_output_whole(ratings, monkeypatch, failure):
+    def fail_midway(self, path):
+        path.write_text("half a mod")
+        raise failure
+
+    monkeypatch.setattr(Ratings, "save", fail_midway)
+    for name in ["out.csv", "model"]:
+        Path(name).write_text("earlier")
+    assert error("ratings ratings.csv --predictions out.csv --save model")
+    assert Path("out.csv").read_text() == Path("model").read_text() == "earlier"
+    assert sorted(os.listdir()) == ["model", "out.csv", "ratings.csv"]
+
+
+def test_errors_take_one_line(ratings):
+    Path("bad.csv").write_text("".join(ratings) + "u1,001,five,9\n")
+    assert error("ratings bad.csv").startswith("Error: bad.csv, line 62: 'five' in column rating")
+    assert "does not exist" in error("ratings missing.csv")
+    assert "need a FILE" in error("ratings --time time")
+    run("ratings ratings.csv --save model")
+    assert "model is a model for `jaxftrl ratings`" in error("cut --resume model")
+    Path("short").write_bytes(Path("model").read_bytes()[:-40])
+    assert "short is truncated" in error("ratings ratings.csv --resume short")
