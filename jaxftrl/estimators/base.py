@@ -65,9 +65,9 @@ class Estimator:
         All rows are checked first, so bad input leaves the model as it was.
 
         Args:
-            *table: Three columns (first ids, second ids, targets), or one DataFrame or mapping
-                that has columns under the names in the class's description or has just three,
-                or one array or list with three entries to a row.
+            *table: One DataFrame, mapping or array; or such a table of the pairs alone and then
+                the targets; or three columns. A table's columns are taken by the names in the
+                class's description, and otherwise in order.
             progress: Called now and then with the number of rows played since its last call,
                 as `tqdm.update` expects.
         """

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from jaxftrl.estimators.lazy import LazyLearner
 
@@ -16,14 +15,16 @@ def certify(
 ) -> dict[str, Any]:
     """The figures that `Estimator.certificate` describes.
 
-    By convexity (ŷ − y)² − (w − y)² ≤ 2 (y − ŷ)(w − ŷ) for any w. Summed over the rounds that is
-    linear in the comparator, so each of its parts gains at most its radius times a dual norm.
+    With residuals e = y − ŷ, any w and any λ have (w − y)² ≥ 2λe(y − w) − λ²e². Summed over the
+    rounds that is linear in the comparator, each of whose parts gains at most its radius times a
+    dual norm. If Q bounds Σ e(w − ŷ) and L = Σ e², then λ = 1 bounds the regret by 2Q, and the
+    best λ by 2Q − Q²/L.
     """
     ids, rules, seen, totals = learner.ids, learner.rules, learner.seen, learner.totals()
     residuals = ids.arrange(totals.residuals, rules.signs[1]) / (2 if ids.shared else 1)
     if trace_norm is None:
         order = max(len(ids.first), len(ids.second))
-        trace_norm = order if rules.linear_loss else (seen.high - seen.low) / 2 * order**0.5
+        trace_norm = float(order if rules.linear_loss else (seen.high - seen.low) * order**0.5 / 2)
     if offset_norm is None:
         offset_norm = max(float(np.linalg.norm(ids.rows[slots, 0])) for slots in ids.slots())
     for name, norm in [("trace_norm", trace_norm), ("offset_norm", offset_norm)]:
@@ -37,9 +38,13 @@ def certify(
         + trace_norm * spectral_norm_bound(residuals)
     )
     loss = float(totals.errors[0])
+    learned = loss - totals.skipped
+    gain = min(best - totals.played, learned)
+    # Rounds that were not learned from count in full.
+    bound = totals.skipped + (gain * (2 - gain / learned) if learned > 0 else 0)
     symmetry = {1: "symmetric ", -1: "antisymmetric "}[rules.signs[1]] * ids.shared
     return {
-        "regret_bound": min(float(2 * (best - totals.played) + totals.skipped), loss),
+        "regret_bound": float(bound),
         "loss": loss,
         "trace_norm": float(trace_norm),
         "offset_norm": float(offset_norm),
@@ -48,8 +53,8 @@ def certify(
     }
 
 
-def spectral_norm_bound(matrix: sparse.csr_array) -> float:
-    """An upper bound on the largest singular value, exact if either side is small.
+def spectral_norm_bound(matrix: Any) -> float:
+    """An upper bound on a sparse matrix's largest singular value, exact if one side is small.
 
     Lanczos and power iterations approach from below, so they prove nothing. For a large matrix M
     the bound is Collatz and Wielandt's: max_i (Ax)_i / x_i ≥ ‖M‖² for A = |M|ᵀ|M| and any x > 0.

@@ -11,19 +11,16 @@ from jaxftrl.estimators.factored import FactoredLearner
 from jaxftrl.estimators.inputs import Id, Schema, checked_count
 from jaxftrl.estimators.rounds import Rules
 
+# One filter to a column, from nodes that are all alike to nodes that differ and change.
 _VARIANCES = np.array([[1.0] * 4, [0.01, 0.001, 0.1, 1.0], [0.01, 0.001, 0.1, 1.0]])
 _DRIFT = np.array([[0, 0, 1e-3, 1e-2], [0, 0, 1e-3, 1e-2], [1e-7] * 4])
 
 
 class Partition(NamedTuple):
-    """A cut: the side of each node, 0 or 1, and the total weight of the edges that cross.
-
-    `rounded_weight` is what hyperplane rounding gave, before single nodes were moved.
-    """
+    """A cut: the side of each node, 0 or 1, and the total weight of the edges that cross."""
 
     sides: dict[Id, int]
     weight: float
-    rounded_weight: float
 
 
 class Cut(Estimator):
@@ -45,21 +42,22 @@ class Cut(Estimator):
         self._factored = FactoredLearner(rules, _VARIANCES, rank, diagonal=-1.0)
         super().__init__(self._factored)
 
-    def cut(self, hyperplanes: int = 1024, seed: int = 0) -> Partition:
+    def cut(self, hyperplanes: int = 1024, seed: int = 0, *, polish: bool = True) -> Partition:
         """The best cut that `hyperplanes` random hyperplanes make of the leader's node vectors.
 
-        The leader is first brought up to date with all edges so far, and afterwards single nodes
-        change sides while that helps. The model does not change.
+        The leader is first brought up to date with all edges so far. With `polish`, single nodes
+        then change sides for as long as that helps. The model does not change.
         """
         graph = self._factored.graph()
         vectors = self._factored.ascend(graph, steps=300)
         rng = np.random.default_rng(seed)
         normals = rng.standard_normal((checked_count(hyperplanes, "hyperplanes"), vectors.shape[1]))
 
-        rounded = max((vectors @ normal > 0 for normal in normals), key=partial(_crossing, graph))
-        side = _polished(graph, rounded)
+        side = max((vectors @ normal > 0 for normal in normals), key=partial(_crossing, graph))
+        if polish:
+            side = _polished(graph, side)
         sides = dict(zip(self._factored.ids.first, side.astype(int).tolist(), strict=True))
-        return Partition(sides, _crossing(graph, side), _crossing(graph, rounded))
+        return Partition(sides, _crossing(graph, side))
 
 
 def _crossing(graph: sparse.csr_array, side: np.ndarray) -> float:

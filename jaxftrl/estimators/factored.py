@@ -11,7 +11,7 @@ _LEARNING_RATE = 4.0
 
 
 class FactoredLearner(LazyLearner):
-    """Follows the minimiser of −ln det(X + I) + η A•X with unit diagonal, for the graph A so far."""
+    """Follows the X with unit diagonal that minimises −ln det(X + I) + η A•X for the graph A."""
 
     leaders = 1
 

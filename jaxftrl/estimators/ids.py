@@ -57,7 +57,7 @@ class IdTable:
         return np.fromiter(self.first.values(), int), np.fromiter(self.second.values(), int)
 
     def arrange(self, sums: sparse.csr_array, sign: float) -> sparse.csr_array:
-        """`sums` over first ids by second ids, plus `sign` times its transpose if they are shared."""
+        """`sums` over first ids by second ids, plus `sign` times the transpose if shared."""
         first, second = self.slots()
         arranged = sums[first][:, second]
         return arranged + sign * arranged.T if self.shared else arranged

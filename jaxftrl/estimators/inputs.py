@@ -1,7 +1,9 @@
 """Check what a user hands to an estimator, before anything is learned from it."""
 
+import contextlib
 import numbers
 from collections.abc import Mapping
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +12,7 @@ Id = str | int | float
 
 # Squares of targets are summed, and must not overflow.
 LARGEST_TARGET = 1e100
+_NUMBERS: Any = (float, int, numbers.Real, np.bool_, Decimal)
 
 
 class Schema(NamedTuple):
@@ -22,7 +25,7 @@ class Schema(NamedTuple):
     def pair(self, x: Any) -> tuple[Id, Id]:
         """The two ids in `x`: a mapping with their names, any mapping of two, or a pair."""
         first, second, _ = self.names
-        if isinstance(x, dict | Mapping) or hasattr(x, "keys"):
+        if hasattr(x, "keys"):
             if first in x and second in x:
                 ids = x[first], x[second]
             else:
@@ -36,7 +39,7 @@ class Schema(NamedTuple):
 
     def target(self, y: Any, where: str = "y") -> float:
         """`y` as a float, if it is a finite number within the limit."""
-        if isinstance(y, float | numbers.Real | np.bool_) and abs(y) <= self.limit:
+        if isinstance(y, _NUMBERS) and y == y and abs(y) <= self.limit:
             return float(y)
         raise ValueError(
             f"{where} is {y!r}, but a {self.names[2]} must be a number "
@@ -44,10 +47,10 @@ class Schema(NamedTuple):
         )
 
     def columns(self, *table: Any) -> tuple[list[Id], list[Id], np.ndarray]:
-        """Two lists of ids and an array of targets, from one table or from three columns."""
-        columns = [
-            _listed(column) for column in (table if len(table) != 1 else self._split(*table))
-        ]
+        """Two lists of ids and the targets, from a table, pairs and targets, or three columns."""
+        if len(table) in (1, 2):
+            table = (*_split(table[0], self.names[: 4 - len(table)]), *table[1:])
+        columns = [_listed(column) for column in table]
         if len(columns) != 3 or len({len(column) for column in columns}) != 1:
             raise ValueError(
                 f"pass one table or three columns of equal length ({', '.join(self.names)}), "
@@ -56,38 +59,20 @@ class Schema(NamedTuple):
         first, second, targets = columns
         return _ids(first, self.names[0]), _ids(second, self.names[1]), self._targets(targets)
 
-    def _split(self, table: Any) -> list[Any]:
-        if not hasattr(table, "columns") and not isinstance(table, Mapping):
-            rows = np.asarray(table, dtype=object)
-            if rows.size and rows.shape[1:] != (3,):
-                raise ValueError(f"the table must have three columns, but has shape {rows.shape}")
-            return list(rows.reshape(-1, 3).T)
-        present = list(getattr(table, "columns", table))
-        if set(self.names) <= set(present):
-            return [table[name] for name in self.names]
-        misplaced = any(
-            name in self.names and name != due
-            for name, due in zip(present, self.names, strict=False)
-        )
-        if len(present) != 3 or misplaced:
-            raise ValueError(
-                f"the table has columns {present}; name three of them {list(self.names)}, "
-                "or select three in that order"
-            )
-        return [table[name] for name in present]
-
     def _targets(self, column: list[Any]) -> np.ndarray:
         if set(map(type, column)) <= {int, float}:
-            targets = np.array(column, dtype=float)
-            if np.all(np.abs(targets) <= self.limit):
-                return targets
+            with contextlib.suppress(OverflowError):
+                if np.all(np.abs(targets := np.array(column, dtype=float)) <= self.limit):
+                    return targets
         name = self.names[2]
         return np.array([self.target(y, f"{name} in row {n}") for n, y in enumerate(column, 1)])
 
 
 def checked_id(value: Any, where: str) -> Id:
     """`value` as a plain string or number, which is what a saved model can hold."""
-    if isinstance(value, np.number | np.str_):
+    if type(value) in (str, int):
+        return value
+    if isinstance(value, np.number | np.bool_ | np.str_):
         value = value.item()
     if isinstance(value, Id) and value == value:
         return value
@@ -101,6 +86,25 @@ def checked_count(value: Any, name: str) -> int:
     if isinstance(value, numbers.Integral) and int(value) > 0:
         return int(value)
     raise ValueError(f"{name} must be a positive whole number, not {value!r}")
+
+
+def _split(table: Any, names: tuple[str, ...]) -> list[Any]:
+    if not hasattr(table, "columns") and not isinstance(table, Mapping):
+        rows = np.asarray(table, dtype=object)
+        if rows.shape != (0,) and rows.shape[1:] != (len(names),):
+            raise ValueError(f"the table must have the columns {names}, but has shape {rows.shape}")
+        return list(rows.reshape(-1, len(names)).T)
+    present = list(getattr(table, "column_names", getattr(table, "columns", table)))
+    if set(names) <= set(present):
+        return [table[name] for name in names]
+    if len(present) != len(names) or any(
+        names.index(n) != present.index(n) for n in names if n in present
+    ):
+        raise ValueError(
+            f"the table has the columns {present}; give it columns named {list(names)}, "
+            f"or select {len(names)} in that order"
+        )
+    return [table[name] for name in present]
 
 
 def _ids(column: list[Any], name: str) -> list[Id]:

@@ -165,9 +165,11 @@ class LazyLearner(abc.ABC):
         self._filled += played
         if self._filled < len(self._pending):
             return
+        records = self._pending
         self.ledger, self._filled = self.totals(), 0
-        targets = self.rules.targets(np, self._pending[:, VALUE])
-        beyond_baseline = targets - self._pending[:, PREDICTIONS][:, 2]
-        self.blend.learn(self._pending[:, FEATURES], beyond_baseline, self.rounds, self.spread())
+        targets = self.rules.targets(np, records[:, VALUE]) - records[:, PREDICTIONS][:, 2]
+        self.blend.learn(
+            records[:, FEATURES], targets * records[:, LEARNED], self.rounds, self.spread()
+        )
         self.frozen = Frozen(self.lead(), self.blend.weights())
         self._begin_period(self.period())

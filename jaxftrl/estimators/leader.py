@@ -7,7 +7,7 @@ from scipy import sparse
 
 from jaxftrl.domains import Limits
 from jaxftrl.estimators.lazy import LazyLearner
-from jaxftrl.estimators.rounds import compiled, split_latent
+from jaxftrl.estimators.rounds import compiled, jit, split_latent
 from jaxftrl.regularizers import LogDet
 from jaxftrl.solvers.spectrum import fill
 
@@ -18,6 +18,7 @@ _DEPTHS = np.array([0.01, 0.1, 0.5])
 
 # Squaring the singular values loses those below the square root of the rounding error.
 _NEGLIGIBLE = 1e-12
+_TIED = 1.0001
 
 
 class SpectralLearner(LazyLearner):
@@ -54,15 +55,17 @@ def track_singular_vectors(
     It is exact when `start` has as many columns as `matrix` has rank. Columns beyond the rank
     are zero.
     """
+    size, rank = start.shape
     # Random columns find what has grown outside the subspace, such as a new community.
-    stale = ~start.any(axis=0)
-    stale[-1] |= len(stale) > 1
-    start = start.copy()
-    start[:, stale] = np.random.default_rng(seed).standard_normal((stale.sum(), len(start))).T
-    start[:, stale] /= np.sqrt(len(start))
-    left, _, _ = _thin_svd(matrix @ start)
+    known = start[:, start.any(axis=0)]
+    random = np.random.default_rng(seed).standard_normal((rank + 2 - known.shape[1], size))
+    image = matrix @ np.hstack([known, random.T / size**0.5])
+    # The second pass restores the orthogonality that an ill-conditioned Gram matrix loses.
+    left = _thin_svd(_thin_svd(image)[0])[0]
     right, singular, rotation = _thin_svd(matrix.T @ left)
-    return left @ rotation, singular, right
+    # Values tied across the cut-off all go, or else rounding would pick among their vectors.
+    kept = singular[:rank] > _TIED * singular[rank]
+    return left @ (rotation[:, :rank] * kept), singular[:rank] * kept, right[:, :rank] * kept
 
 
 def _thin_svd(tall: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -73,7 +76,7 @@ def _thin_svd(tall: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return tall @ (vectors / np.where(kept, singular, 1)), singular, vectors
 
 
-@jax.jit
+@jit
 @jax.vmap
 def _leader_singular_values(singular: jax.Array, trace: jax.Array) -> jax.Array:
     """Those of 2P's corner, for P minimising −ln det(P + I) − sym(C)•P with tr P ≤ `trace`.

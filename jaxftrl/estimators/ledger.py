@@ -1,6 +1,6 @@
 """Sums over the rounds played: all that is kept of them."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -17,15 +17,15 @@ class Ledger(NamedTuple):
     residuals: sparse.csr_array  # target − prediction, which is minus the gradient
     weights: sparse.csr_array  # how often the pair came up, or its total edge weight
     errors: np.ndarray  # the summed squared error of each of the three predictions
-    played: np.ndarray  # Σ residual · prediction over rounds learned from
-    skipped: np.ndarray  # Σ residual² over the others
-    spread: np.ndarray  # the baseline's summed squared error over rounds learned from
+    played: Any  # Σ residual · prediction over rounds learned from
+    skipped: Any  # Σ residual² over the others
+    spread: Any  # the baseline's summed squared error over rounds learned from
 
     @classmethod
     def empty(cls) -> Self:
         """The sums over no rounds."""
         nothing = sparse.csr_array((0, 0))
-        return cls(nothing, nothing, np.zeros(3), *np.zeros(3))
+        return cls(nothing, nothing, np.zeros(3), 0.0, 0.0, 0.0)
 
     def after(
         self, rounds: np.ndarray, targets: np.ndarray, weights: np.ndarray, size: int

@@ -28,7 +28,7 @@ class Matches(Estimator):
     _id_names = ("teams",)
 
     def __init__(self, home_advantage: bool = False, *, rank: int = 16) -> None:
-        home = bool(home_advantage)
+        self.home_advantage = home = bool(home_advantage)
         rules = Rules(
             signs=np.array([1.0, -1.0, 1.0]),
             sides=np.array([[1.0, -1.0, 0.0]]),

@@ -6,6 +6,7 @@ under JAX; single rows run it under NumPy, which costs less than one call into c
 """
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -26,6 +27,9 @@ INTERCEPT = 0
 BLOCK = 512
 _PARTNERS = np.array([1, 0, 2])
 
+# Compiling is half the time of a 100,000-row file, and higher levels make these loops no faster.
+jit = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 1})
+
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
@@ -35,6 +39,8 @@ class Rules:
     signs: Array  # [3], with which each of the three rows enters a prediction
     sides: Array  # [1 or 2, 3], keeps the two ids' features apart, or adds or subtracts them
     drift: Array  # [3, FILTERS], the variance that an offset gains each time it is used
+    # Whether offsets pass through tanh, predictions start from the running mean rather than from
+    # 0, and the leader's gradient is the value itself rather than the residual.
     squashed: bool = dataclasses.field(default=False, metadata={"static": True})
     centred: bool = dataclasses.field(default=True, metadata={"static": True})
     linear_loss: bool = dataclasses.field(default=False, metadata={"static": True})
@@ -149,7 +155,7 @@ def _padded(array: np.ndarray, length: int) -> np.ndarray:
     return padded
 
 
-@jax.jit
+@jit
 def _loop(
     rules: Rules, frozen: Frozen, seen: Seen, table: Array, slots: Array, values: Array, rounds: int
 ) -> tuple[Seen, Array, Array]:
