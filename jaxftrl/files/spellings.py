@@ -6,7 +6,7 @@ that chooses it: a column that several of them fit, with different results, is a
 
 Groups = list[dict[str, str]]
 
-_CLOCKS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S %f", " %I:%M %p", " %I:%M:%S %p"]
+_CLOCKS = ["%H:%M", "%H:%M:%S", "%H:%M:%S %f", "%I:%M %p", "%I:%M:%S %p"]
 
 
 def numbers(decimal: str | None, separator: str) -> Groups:
@@ -33,19 +33,14 @@ def times(date_order: str | None, number_groups: Groups) -> Groups:
         "mdy": _date(["%m %d %y", "%m %d %Y"]),
         "ymd": _date(["%y %m %d"], start="" if date_order else r"\d\d-"),
     }
-    with_month_names = [
-        f"{weekday}{day} {year}"
-        for weekday in ("", "%a ", "%A ")
-        for day in ("%d %b", "%d %B", "%b %d", "%B %d")
-        for year in ("%y", "%Y")
-    ]
+    named = [f"{day} %{year}" for day in ("%d %b", "%b %d", "%d %B", "%B %d") for year in "yY"]
     return [
         {"": whole},
         {"": iso},
         *number_groups,
         {"": _date(["%Y %m %d", "%Y %b %d", "%Y %m"], start=r"\d{4}\D")},
         {f"--date-order {key}": sql for key, sql in orders.items() if date_order in (None, key)},
-        {"": _date(with_month_names)},
+        {"": _date(named)},
     ]
 
 
@@ -57,7 +52,10 @@ def _grouped_number(decimal: str, thousands: str) -> str:
 
 
 def _date(days: list[str], start: str = "") -> str:
-    words = "regexp_replace(tidy(cell), '[-/., ]+', ' ', 'g')"
-    formats = [day + clock for day in days for clock in _CLOCKS]
+    """Day and clock are parsed apart, as every format that fails costs time."""
+    words = "regexp_replace(lower(tidy(cell)), '[-/., ]+', ' ', 'g')"
+    day = rf"regexp_replace({words}, '^(mon|tue|wed|thu|fri|sat|sun)[a-z]* | \d+:.*', '', 'g')"
+    clock = rf"coalesce(nullif(regexp_extract({words}, ' (\d+:.*)', 1), ''), '0:0')"
     return f"""CASE WHEN regexp_matches(tidy(cell), '^{start}')
-        THEN epoch_us(try_strptime({words}, {formats})) END"""
+        THEN epoch_us(try_strptime({day}, {days})) + epoch_us(try_strptime({clock}, {_CLOCKS}))
+        END"""
