@@ -2,13 +2,14 @@
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
 from jaxftrl.eigen import add_diagonal, symmetric
-from jaxftrl.numerics import norm
+from jaxftrl.numerics import Sum, norm
 from jaxftrl.pytree import Module, Scalar, cast, is_traced, positive, static, whole_number
 
 
@@ -75,6 +76,10 @@ class Domain(Module):
         """The loss without the part that is the same for every decision."""
         return loss - jnp.min(loss) if self.limits().exact else loss
 
+    def recentre(self, total: Sum) -> Array:
+        """A sum of effective losses, with the digits that a common part would have cost it."""
+        return self.effective(total.value) + total.error if self.limits().exact else total.value
+
     def extremes(self, dtype: DTypeLike) -> Array:
         """The lowest spectrum within the limits, the most even full one and the most uneven."""
         limits = cast(self.limits(), dtype)
@@ -96,6 +101,14 @@ class Domain(Module):
     def centre(self, dtype: DTypeLike) -> Array:
         """A point that satisfies every inequality strictly."""
         return self.embed(jnp.mean(self.extremes(dtype)[:2], axis=0))
+
+    def landmarks(self, dtype: DTypeLike) -> Array:
+        """The centre, and a few members of the set that lie close to its boundary."""
+        centre, spectra, cap = self.centre(dtype), self.extremes(dtype), self.limits().diagonal
+        points = jax.vmap(self.embed)(spectra if cap is None else jnp.minimum(spectra, cap))
+        points = centre + 0.999 * (points.astype(dtype) - centre)
+        inside = jax.vmap(lambda x: jnp.where(jnp.all(self.slacks(x) >= 0), x, centre))(points)
+        return jnp.concatenate([centre[None], inside])
 
     def diameter(self, dtype: DTypeLike) -> Array:
         """An upper bound on the Euclidean distance between two decisions."""
@@ -250,7 +263,9 @@ class Box(Domain):
             bound = getattr(self, name)
             bound = jnp.asarray(bound) * 1.0 if is_traced(bound) else np.array(bound, float)
             if bound.shape not in ((), self.shape):
-                raise ValueError(f"Box's {name} has shape {bound.shape}; pass 1 or {self.n} numbers")
+                raise ValueError(
+                    f"Box's {name} has shape {bound.shape}; pass 1 or {self.n} numbers"
+                )
             vars(self)[name] = bound
         if not is_traced(self):
             width = self.upper - self.lower

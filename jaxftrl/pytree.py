@@ -90,6 +90,13 @@ def positive_number(name: str, value: Any, infinite: bool = False) -> float:
     return float(number)
 
 
+def require_positive(**numbers: Scalar) -> None:
+    """Check that each number is positive and finite, unless it is traced."""
+    for name, value in numbers.items():
+        if not is_traced(value):
+            positive_number(name, value)
+
+
 def whole_number(name: str, value: Any, least: int = 1) -> int:
     """Return `value` as a size or a count."""
     if not isinstance(value, int | np.integer) or value < least:

@@ -72,11 +72,7 @@ class Regularizer(Module):
 
     def range(self, domain: Domain, dtype: Any = float) -> Array:
         """H₀ = max R − min R over the domain, here estimated from a few of its points."""
-        dtype = jnp.result_type(dtype)
-        centre = domain.centre(dtype)
-        points = jax.vmap(domain.embed)(domain.extremes(dtype))
-        points = jnp.concatenate([centre[None], centre + 0.999 * (points - centre)])
-        return jnp.ptp(jax.vmap(self)(points))
+        return jnp.ptp(jax.vmap(self)(domain.landmarks(jnp.result_type(dtype))))
 
     def dual_norm(self, loss: Array, domain: Domain) -> Array:
         """The least g with (loss•W)² ≤ g² ∇²R[W, W] on the domain, here estimated at its centre."""
@@ -120,13 +116,14 @@ class Separable(Regularizer):
     def response(self, costs: Array, lower: Array, upper: Array) -> Array:
         """The minimiser of f(x) + costs·x between `lower` and `upper`, elementwise."""
         at_lower, at_upper = self.slope(lower) + costs >= 0, self.slope(upper) + costs <= 0
+        f, fixed_costs, low, high = jax.lax.stop_gradient((self, costs, lower, upper))
         x = find_root(
-            lambda x: (self.slope(x) + costs, self.curvature(x)),
-            jnp.where(at_lower | at_upper, upper, _off_zero(lower)),
-            upper,
-            jnp.where(lower < 0, (lower + upper) / 2, upper),
+            lambda x: (f.slope(x) + fixed_costs, f.curvature(x)),
+            jnp.where(at_lower | at_upper, high, _off_zero(low)),
+            high,
+            jnp.where(low < 0, (low + high) / 2, high),
         )
-        return jnp.where(at_lower, lower, x) + 0 * costs
+        return jnp.where(at_lower, lower, jnp.where(at_upper, upper, x)) + 0 * costs
 
     def descend(self, top: Array, excess: Array) -> Array:
         """The x ≥ 0 whose cost is higher by `excess` than that of an entry of size `top`."""
@@ -143,6 +140,10 @@ class Separable(Regularizer):
     def rise_of_gram(self, factor: Array) -> Array:
         """R(VVᵀ) − R(0). VᵀV has the same eigenvalues and, unlike VVᵀ, keeps zeros exact."""
         return jnp.sum(self.rise(jnp.maximum(jnp.linalg.eigvalsh(factor.T @ factor), 0)))
+
+    def bends_down(self, lower: Array, upper: Array) -> Array:
+        """Whether f is found not to be strictly convex between `lower` and `upper`."""
+        return jnp.array(False)
 
     def _value(self, x: Array) -> Array:
         return jnp.sum(self.scalar(_off_zero(x))) if x.ndim == 1 else _trace(self, symmetric(x))
@@ -165,6 +166,11 @@ class Separable(Regularizer):
 def _off_zero(x: Array) -> Array:
     """Move exact zeros to their right, where formulas such as x ln x have a value."""
     return x + jnp.where(x == 0, negligible(x), 0).astype(x.dtype)
+
+
+def _downhill(costs: Array, lower: Array) -> Array:
+    """The steepest descent from the centre of a ball, or of its nonnegative part."""
+    return jnp.where(lower < 0, -costs, jnp.maximum(-costs, 0))
 
 
 def _spectrum(matrix: Array) -> tuple[Array, Array]:
@@ -222,7 +228,8 @@ class _Logarithmic(Separable):
         return False
 
     def response(self, costs: Array, lower: Array, upper: Array) -> Array:
-        return jnp.clip(1 / jnp.where(costs <= 0, 0, costs) - self.epsilon, lower, upper)
+        unbounded = jnp.where(costs <= 0, jnp.inf, ratio(1, costs) - self.epsilon)
+        return jnp.clip(unbounded, lower, upper)
 
     def descend(self, top: Array, excess: Array) -> Array:
         # Written so that a large ε does not cancel against the answer.
@@ -276,7 +283,7 @@ class _Quadratic(Separable):
         return jnp.maximum(top - excess, 0)
 
     def ridge_for(self, costs: Array, lower: Array, radius: Array) -> tuple[Array, Array]:
-        unbounded = jnp.where(lower < 0, -costs, jnp.maximum(-costs, 0))
+        unbounded = _downhill(costs, lower)
         shrink = jnp.maximum(norm(unbounded) / radius, 1)
         return unbounded / shrink, shrink - 1
 
@@ -358,6 +365,26 @@ class Linear(Separable):
     def scalar(self, x: Array) -> Array:
         return jnp.zeros_like(x)
 
+    def compliance(self, x: Array) -> Array:
+        # Any constant moves x within its optimal face, where the derivative of the value is right.
+        return jnp.ones_like(x)
+
+    def is_steep(self, like: Array) -> bool:
+        return False
+
+    def response(self, costs: Array, lower: Array, upper: Array) -> Array:
+        return jnp.where(costs < 0, upper, lower)
+
+    def descend(self, top: Array, excess: Array) -> Array:
+        return jnp.where(excess > 0, 0, top)
+
+    def top_share(self, excess: Array, total: Array) -> Array:
+        return total / jnp.sum(excess <= 0)
+
+    def ridge_for(self, costs: Array, lower: Array, radius: Array) -> tuple[Array, Array]:
+        downhill = _downhill(costs, lower)
+        return ratio(downhill, norm(downhill)) * radius, norm(downhill) / radius
+
     def rise_of_gram(self, factor: Array) -> Array:
         return jnp.zeros((), factor.dtype)
 
@@ -392,6 +419,12 @@ class Spectral(_UserFunction, Separable):
     def scalar(self, x: Array) -> Array:
         values = jnp.vectorize(lambda one: self.fn(one, *self.parameters))(x)
         return values.astype(x.dtype)
+
+    def bends_down(self, lower: Array, upper: Array) -> Array:
+        steps = jnp.concatenate([jnp.geomspace(1e-6, 0.01, 16), jnp.linspace(0.01, 1, 100)])
+        curvature = self.curvature(lower + (upper - lower) * steps.astype(upper.dtype))
+        largest = jnp.max(jnp.where(jnp.isfinite(curvature), curvature, 0))
+        return jnp.any(curvature < -8 * roundoff(upper) * largest) | (largest <= 0)
 
 
 class Custom(_UserFunction, Regularizer):

@@ -16,11 +16,15 @@ from jaxftrl.regularizers import Separable
 
 
 class Spectrum(NamedTuple):
-    """The minimiser `x`, f′(x), and the multiplier of the limit on the total or the norm."""
+    """The minimiser `x`, f′(x), and the multiplier of the limit on the total or the norm.
+
+    `push` is f′(x) + costs, what the limits exert, free of that sum's rounding.
+    """
 
     x: Array
     slope: Array
     multiplier: Array
+    push: Array
 
 
 def fill(f: Separable, costs: Array, limits: Limits, guess: Array | None = None) -> Spectrum:
@@ -38,8 +42,10 @@ def fill(f: Separable, costs: Array, limits: Limits, guess: Array | None = None)
     else:
         x, level, multiplier = f.response(costs, lower, upper), -costs, jnp.zeros((), costs.dtype)
     # The level is f′(x) by stationarity, and stays exact where a steep f makes x underflow.
-    slope = jnp.where(f.is_steep(x) & is_free(f, x, limits), level, f.slope(x))
-    return Spectrum(x, slope, multiplier)
+    free = is_free(f, x, limits)
+    slope = jnp.where(f.is_steep(x) & free, level, f.slope(x))
+    pressure = multiplier if limits.radius is None else multiplier * x
+    return Spectrum(x, slope, multiplier, jnp.where(free, -pressure, slope + costs))
 
 
 def is_free(f: Separable, x: Array, limits: Limits) -> Array:
@@ -153,10 +159,10 @@ def linearise(problem: tuple[Separable, Array, Limits], solution: Spectrum) -> S
     moved -= gain * normal * multiplier
     level = -costs - normal * multiplier - ridge * moved
     slope = jnp.where(free, level, f.slope(jnp.where(free, inside, held)))
-    return Spectrum(moved, slope, multiplier)
+    return Spectrum(moved, slope, multiplier, solution.push)
 
 
-def certify(f: Separable, costs: Array, limits: Limits, spectrum: Spectrum) -> tuple[Array, Array]:
+def certify(costs: Array, limits: Limits, spectrum: Spectrum) -> tuple[Array, Array]:
     """The duality gap of a filled spectrum, and whether its root search met the limit."""
     x, eps = spectrum.x, roundoff(costs)
     miss, worth = jnp.zeros((), x.dtype), jnp.abs(spectrum.multiplier)
@@ -169,4 +175,4 @@ def certify(f: Separable, costs: Array, limits: Limits, spectrum: Spectrum) -> t
     return worth * miss + rounding, miss <= eps**0.5
 
 
-differentiable_fill = implicit(lambda problem, _: fill(*problem), linearise)
+solve = implicit(lambda problem, _: fill(*problem), linearise)
