@@ -1,0 +1,114 @@
+"""`simulate`: play a learner against a stream of losses, in one compiled scan."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxftrl import losses as loss_kinds
+from jaxftrl.errors import raise_failure, warn_unconverged
+from jaxftrl.losses import Adversary, Convex, Entries, Stream
+from jaxftrl.numerics import Sum, full_precision
+from jaxftrl.protocol import Learner
+from jaxftrl.pytree import Module, float_dtype, is_traced, static
+
+
+class Run(NamedTuple):
+    """What `simulate` returns.
+
+    `losses` and `gaps` have an entry a round, and `converged` says that every solve met its
+    tolerance. `decisions` is None unless asked for. `revealed` is what an `Adversary` played, to
+    give to `hindsight`; dense matrices come summed into one round unless decisions are kept.
+    """
+
+    losses: Array
+    state: Any
+    converged: Array
+    gaps: Array
+    decisions: Array | None
+    revealed: Any
+
+
+def simulate(
+    learner: Learner, losses: Any, *, state: Any = None, keep_decisions: bool = False
+) -> Run:
+    """Play every round of `losses`, from `state` if given, in the losses' precision.
+
+    `losses` is an array with a leading round axis, `Entries`, `Convex` or an `Adversary`. Under
+    jit or vmap bad input gives NaN losses and `converged` false in place of a `ValueError`.
+    """
+    losses = loss_kinds.as_stream(losses)
+    run = play(as_pytree(learner), losses, state, keep_decisions)
+    if not is_traced(run.converged) and not run.converged:
+        _report(learner, losses if run.revealed is None else run.revealed, run)
+    return run
+
+
+class _Fixed(Module):
+    """Carries a learner that is not a pytree through jit."""
+
+    learner: Any = static()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.learner, name)
+
+
+def as_pytree(learner: Learner) -> Any:
+    """The learner itself, or a wrapper if it is a plain object."""
+    return _Fixed(learner) if jax.tree_util.all_leaves([learner]) else learner
+
+
+@jax.jit(static_argnums=3)
+@full_precision
+def play(learner: Learner, losses: Stream, state: Any, keep_decisions: bool) -> Run:
+    """`simulate` without the checks that only the host can make."""
+    if state is None:
+        dtype = float_dtype(losses)
+        state = learner.init() if dtype == jnp.result_type(float) else learner.init(dtype)
+    first = learner.predict(state)
+    rounds, losses = loss_kinds.count_rounds(losses), loss_kinds.fit_rounds(losses, first.shape)
+
+    def one_round(carry: tuple, data: Any) -> tuple:
+        state, opponent, summed = carry
+        x, revealed = learner.predict(state), None
+        if isinstance(losses, Convex):
+            value, loss = losses.linearise(x, data)
+        else:
+            opponent, loss = losses.fn(opponent, x) if is_adaptive else (None, data)  # type: ignore
+            value = loss_kinds.inner(loss, x)
+        if summed is not None:
+            summed = summed.add(loss_kinds.densify(loss, x.shape, x.dtype))
+        elif is_adaptive:
+            revealed = loss
+        state = learner.step(state, loss)
+        gap = getattr(state, "gap", jnp.zeros_like(value))
+        return (state, opponent, summed), (value, gap, x if keep_decisions else None, revealed)
+
+    is_adaptive, data, opponent, summed = isinstance(losses, Adversary), losses, None, None
+    if isinstance(losses, Adversary):
+        data, opponent = None, losses.state
+        is_sparse = isinstance(jax.eval_shape(losses.fn, opponent, first)[1], Entries)
+        if first.ndim == 2 and not (is_sparse or keep_decisions):
+            summed = Sum.of(jnp.zeros_like(first))
+    elif isinstance(losses, Convex):
+        data = losses.data
+    (state, _, summed), (values, gaps, decisions, revealed) = lax.scan(
+        one_round, (state, opponent, summed), data, length=rounds
+    )
+    converged = getattr(state, "converged", True) & jnp.all(jnp.isfinite(values))
+    values = jnp.where(jnp.isfinite(values) & ~jnp.isnan(gaps), values, jnp.nan)
+    revealed = revealed if summed is None else summed.value[None]
+    return Run(values, state, converged, gaps, decisions, revealed)
+
+
+def _report(learner: Learner, losses: Any, run: Run) -> None:
+    failed, x = np.flatnonzero(np.isnan(run.losses)), learner.predict(run.state)
+    if not failed.size and not np.isnan(x).any():
+        return warn_unconverged("a round of simulate", run.gaps)
+    what = f"round {failed[0]}" if failed.size else "init"
+    if failed.size and run.revealed is not None and len(losses) < len(run.losses):
+        losses = None  # A sum of rounds cannot say which one was bad.
+    loss_kinds.refuse_bad_values(losses, x.shape)
+    raise_failure(what, getattr(learner, "regularizer", None))
