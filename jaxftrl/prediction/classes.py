@@ -1,0 +1,231 @@
+"""Classes of matrices in [−1, 1], each a linear image of bounded positive semi-definite ones."""
+
+import itertools
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxftrl import bounds
+from jaxftrl.comparator import Best
+from jaxftrl.domains import BoundedPSD
+from jaxftrl.prediction import relaxation
+from jaxftrl.prediction.observations import Observations
+from jaxftrl.pytree import Module, Scalar, positive, static, whole_number
+
+MAX_ENUMERATED_NODES = 16
+MAX_ENUMERATED_TEAMS = 8
+
+
+class MatrixClass(Module):
+    """A (β, τ)-decomposable class: each member W has sym(W) = P − Q, with P, Q ⪰ 0, their
+    diagonals at most β and tr P + tr Q ≤ τ.
+
+    sym(W) is W for a symmetric class and [[0, W], [Wᵀ, 0]] otherwise. In the second case Q is P
+    with the signs of two blocks flipped, so P alone is learned.
+    """
+
+    fixed_diagonal: ClassVar[float | None] = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for size in self.shape:
+            whole_number(f"each size of {type(self).__name__}", size)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The shape of a member."""
+        raise NotImplementedError
+
+    @property
+    def order(self) -> int:
+        """N, the order of diag(P, Q)."""
+        return 2 * (self.shape[0] if getattr(self, "symmetric", False) else sum(self.shape))
+
+    def decomposition(self) -> tuple[Scalar, Scalar]:
+        """β and τ."""
+        raise NotImplementedError
+
+    def psd_domain(self) -> BoundedPSD:
+        """The matrices that the learner really plays."""
+        beta, tau = self.decomposition()
+        return BoundedPSD(sum(self.shape), beta, tau / 2)
+
+    def read(self, x: Array) -> Array:
+        """The linear map from a member of `psd_domain` to predictions, before clipping."""
+        return 2 * x[: self.shape[0], self.shape[0] :]
+
+    def read_weight(self) -> float:
+        """The sum of the squared weights with which `read` forms one prediction."""
+        return 4.0
+
+    def pull_back(self, gradient: Array) -> Array:
+        """The loss on `psd_domain` that a gradient with respect to the predictions amounts to."""
+        like = jax.ShapeDtypeStruct(self.psd_domain().shape, gradient.dtype)
+        if self.fixed_diagonal is not None:
+            gradient = gradient * (1 - jnp.eye(len(gradient), dtype=gradient.dtype))
+        return jax.linear_transpose(self.read, like)(gradient)[0]
+
+    def clip(self, raw: Array) -> Array:
+        """Predictions in [−1, 1], with the diagonal that all members share if there is one."""
+        clipped = jnp.where(jnp.abs(raw) > 1, jnp.sign(raw), raw)
+        if self.fixed_diagonal is None:
+            return clipped
+        return jnp.where(jnp.eye(len(raw), dtype=bool), self.fixed_diagonal + 0 * raw, clipped)
+
+    def violation(self, x: Array) -> Array:
+        """How far predictions leave [−1, 1]. They need not form a member of the class."""
+        return jnp.max(jnp.abs(x) - 1, initial=0)
+
+    def tuning(
+        self, rounds: int, lipschitz: Scalar, epsilon: Scalar | None = None
+    ) -> bounds.Tuning:
+        """The log-det learner's sharper constants and regret bound, by default at ε = √2 β."""
+        domain = self.psd_domain()
+        epsilon = 2**0.5 * domain.beta if epsilon is None else epsilon
+        # Off the diagonal, tr(YLYL) is half of Y_ii Y_jj + Y_ij² for each unit of squared weight.
+        spread = self.read_weight() / 2 * ((domain.beta + epsilon) ** 2 + domain.beta**2)
+        regularizer_range = bounds.log_det_range(domain, epsilon)
+        return bounds.tune(1 / (lipschitz**2 * spread), regularizer_range, rounds)
+
+    def best_fixed(self, losses: Any) -> Best:
+        """What `hindsight` returns: the best matrix in [−1, 1] that `read` can give.
+
+        That is the class itself for collaborative filtering. For cuts and rankings it is a
+        semidefinite relaxation, so regret against it is at least the regret against the class.
+        """
+        if not isinstance(losses, Observations):
+            raise ValueError(f"hindsight on {type(self).__name__} takes Observations as its losses")
+        return relaxation.minimise(self, losses)
+
+
+class Decomposable(MatrixClass):
+    """Any (beta, tau)-decomposable class of m × n matrices."""
+
+    m: int = static()
+    n: int = static()
+    beta: Scalar = positive()
+    tau: Scalar = positive()
+    symmetric: bool = static(default=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.symmetric and self.m != self.n:
+            raise ValueError(f"a symmetric class is square; make m={self.m} and n={self.n} equal")
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.m, self.n
+
+    def decomposition(self) -> tuple[Scalar, Scalar]:
+        return self.beta, self.tau
+
+    def psd_domain(self) -> BoundedPSD:
+        return (
+            BoundedPSD(2 * self.n, self.beta, self.tau) if self.symmetric else super().psd_domain()
+        )
+
+    def read(self, x: Array) -> Array:
+        n = self.n
+        return x[:n, :n] - x[n:, n:] if self.symmetric else super().read(x)
+
+    def read_weight(self) -> float:
+        return 2.0 if self.symmetric else 4.0
+
+
+class CollaborativeFiltering(MatrixClass):
+    """m × n matrices with entries in [−1, 1] and trace norm at most `radius`.
+
+    A rank-one matrix of signs has trace norm √(mn).
+    """
+
+    m: int = static()
+    n: int = static()
+    radius: Scalar = positive()
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.m, self.n
+
+    def decomposition(self) -> tuple[Scalar, Scalar]:
+        return max(self.shape) ** 0.5 / 2, 2 * self.radius
+
+
+class _Labelled(MatrixClass):
+    """A finite class of sign matrices, each of which compares the labels of n things."""
+
+    n: int = static()
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.n, self.n
+
+    def members(self) -> np.ndarray:
+        """Every matrix in the class."""
+        raise NotImplementedError
+
+    def best_member(self, observations: Observations) -> Best:
+        """The best member in hindsight, exactly, by trying them all."""
+        observations.refuse_bad_data(self.shape)
+        members = self.members()
+        values = sum(
+            (members == sign).reshape(len(members), -1) @ table.ravel()
+            for sign in (-1, 0, 1)
+            for table in [relaxation.entry_losses(observations, jnp.full(self.shape, sign * 1.0))]
+        )
+        best = jnp.argmin(jnp.asarray(values))
+        value = jnp.asarray(values)[best]
+        return Best(jnp.asarray(members[best], value.dtype), value, 0 * value, jnp.array(True))
+
+    def _refuse_beyond(self, limit: int) -> None:
+        if self.n > limit:
+            raise ValueError(f"enumeration takes n up to {limit}, not {self.n}; use hindsight")
+
+
+class MaxCut(_Labelled):
+    """Cuts of n nodes: +1 for a pair on opposite sides and −1 otherwise.
+
+    A cut is −zzᵀ for a sign vector z, so one block of order n is enough.
+    """
+
+    fixed_diagonal = -1.0
+    symmetric = True
+
+    def decomposition(self) -> tuple[Scalar, Scalar]:
+        return 1.0, float(self.n)
+
+    def psd_domain(self) -> BoundedPSD:
+        return BoundedPSD(self.n, *self.decomposition())
+
+    def read(self, x: Array) -> Array:
+        return -x
+
+    def read_weight(self) -> float:
+        return 1.0
+
+    def members(self) -> np.ndarray:
+        self._refuse_beyond(MAX_ENUMERATED_NODES)
+        sides = np.array(list(itertools.product([1], *[(1, -1)] * (self.n - 1))), np.int8)
+        return -sides[:, :, None] * sides[:, None]
+
+
+class Gambling(_Labelled):
+    """Rankings of n teams: +1 where the row's team is ahead, −1 where it is behind."""
+
+    fixed_diagonal = 0.0
+
+    def decomposition(self) -> tuple[Scalar, Scalar]:
+        angles = (2 * np.arange(self.n) + 1) * np.pi / (2 * self.n)
+        trace_norm = max(float(np.sum(np.abs(1 / np.tan(angles)))), 1.0)
+        return trace_norm / (2 * self.n), 2 * trace_norm
+
+    def read(self, x: Array) -> Array:
+        block = super().read(x)
+        return (block - block.T) / 2
+
+    def members(self) -> np.ndarray:
+        self._refuse_beyond(MAX_ENUMERATED_TEAMS)
+        places = np.array(list(itertools.permutations(range(self.n))), np.int8)
+        return np.sign(places[:, None] - places[:, :, None])

@@ -1,0 +1,110 @@
+"""The best matrix in hindsight for losses that each look at one entry, smooth or not.
+
+The primal-dual hybrid gradient method alternates between projecting onto the PSD domain and a
+proximal step on each entry's own losses. The second gives a subgradient, and so a lower bound.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxftrl.comparator import Best
+from jaxftrl.leader import first_solution, solve
+from jaxftrl.losses import evaluate
+from jaxftrl.numerics import by_precision, find_root, norm, select
+from jaxftrl.prediction.observations import Observations
+from jaxftrl.pytree import cast, float_dtype
+from jaxftrl.regularizers import Frobenius, Linear
+
+STEPS_PER_CHECK = 50
+MAX_CHECKS = 200
+
+
+class _Iterate(NamedTuple):
+    x: Array
+    memory: Any
+    entries: Array
+    subgradient: Array
+
+
+def entry_losses(observations: Observations, matrix: Array) -> Array:
+    """What each entry of `matrix` loses over the whole stream."""
+    values = evaluate(observations, matrix)
+    return jnp.zeros_like(matrix).at[observations.data.index].add(values, mode="clip")
+
+
+def minimise(problem: Any, observations: Observations) -> Best:
+    """Minimise the total loss over what `problem.read` gives within [−1, 1]."""
+    dtype = float_dtype(observations)
+    problem = cast(problem, dtype)
+    domain = problem.psd_domain()
+
+    def total(matrix: Array) -> Array:
+        return jnp.sum(evaluate(observations, problem.clip(matrix)))
+
+    def slopes(matrix: Array) -> Array:
+        gradients = jax.vmap(observations.linearise, (None, 0))(matrix, observations.data)[1]
+        return jnp.zeros_like(matrix).at[gradients.index].add(gradients.values, mode="clip")
+
+    def step(now: _Iterate, balance: Array) -> _Iterate:
+        # The two step sizes multiply to less than 1/‖read‖², which is at least ½.
+        cost = domain.effective(problem.pull_back(now.subgradient)) * 0.7 / balance - now.x
+        projected = solve(Frobenius(), domain, cost, now.memory, rough=True)
+        weight = 0.7 * balance
+        anchor = now.subgradient / weight + problem.read(2 * projected.x - now.x)
+        entries = _proximal(slopes, anchor, weight, now.entries)
+        subgradient = weight * (anchor - entries)
+        if problem.fixed_diagonal is not None:
+            subgradient *= 1 - jnp.eye(len(entries), dtype=dtype)
+        return _Iterate(projected.x, projected.memory, entries, subgradient)
+
+    def check(carry: tuple) -> tuple:
+        old, balance, best, value, floor, count = carry
+        now = lax.fori_loop(0, STEPS_PER_CHECK, lambda _, now: step(now, balance), old)
+        raw = problem.read(now.x)
+        member = problem.clip(raw / jnp.maximum(jnp.max(jnp.abs(raw)), 1))
+        best, value = select(total(member) < value, (member, total(member)), (best, value))
+        tangent = domain.effective(problem.pull_back(now.subgradient))
+        lowest = solve(Linear(), domain, tangent)
+        bound = total(now.entries) - jnp.sum(now.subgradient * now.entries)
+        floor = jnp.fmax(floor, bound + jnp.sum(tangent * lowest.x) - lowest.gap)
+        # Weigh the two sides by how far each has just moved, as PDLP does.
+        moved = norm(now.subgradient - old.subgradient) / norm(now.x - old.x)
+        moved = jnp.clip(jnp.nan_to_num(moved, nan=balance), balance / 4, balance * 4)
+        balance = jnp.clip(jnp.sqrt(balance * moved), first_balance / 300, first_balance * 300)
+        return now, balance, best, value, floor, count + 1
+
+    first = first_solution(Frobenius(), domain, dtype)
+    zero = jnp.zeros(problem.shape, dtype)
+    steepest = jnp.maximum(jnp.abs(slopes(zero - 1)), jnp.abs(slopes(zero + 1)))
+    tolerance = by_precision(zero, 2e-4, 2e-5) * jnp.sum(steepest)
+    first_balance = norm(steepest) / (4 * norm(zero + 1))
+    start = _Iterate(first.x, first.memory, zero, zero)
+    value = total(zero)
+    _, _, best, value, floor, _ = lax.while_loop(
+        lambda carry: (carry[3] - carry[4] > tolerance) & (carry[5] < MAX_CHECKS),
+        check,
+        lax.stop_gradient(
+            (start, first_balance, problem.clip(zero), value, value - jnp.sum(steepest), 0)
+        ),
+    )
+    gap = jnp.maximum(value - floor, 0)
+    return Best(best, value, gap, gap <= 10 * tolerance)
+
+
+def _proximal(
+    slopes: Callable[[Array], Array], anchor: Array, weight: Array, guess: Array
+) -> Array:
+    """Each entry's minimiser of its losses plus weight·(p − anchor)²/2 in [−1, 1]."""
+    ones = jnp.ones_like(anchor)
+
+    def imbalance(shifted: Array) -> tuple[Array, Array]:
+        return jax.jvp(lambda p: slopes(p) + weight * (p - anchor), (shifted - 2,), (ones,))
+
+    # Shifted to [1, 3], where the root search's relative accuracy is an absolute one.
+    lower = jnp.where(imbalance(3 * ones)[0] <= 0, 3, ones)
+    upper = jnp.where(imbalance(ones)[0] >= 0, ones, 3)
+    return find_root(imbalance, lower, upper, guess + 2) - 2

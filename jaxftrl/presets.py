@@ -1,0 +1,74 @@
+"""The classic learners, tuned by theory. `jaxftrl.bounds` has the matching guarantees."""
+
+import jax.numpy as jnp
+
+from jaxftrl import bounds
+from jaxftrl.domains import BoundedPSD, BoundedVector, Domain, Simplex, Spectraplex
+from jaxftrl.learners import FTRL, OMD
+from jaxftrl.newton_step import OnlineNewtonStep
+from jaxftrl.prediction import entropic_predictor, log_det_predictor
+from jaxftrl.pytree import Scalar, require_positive
+from jaxftrl.rates import Decay
+from jaxftrl.regularizers import Burg, Entropy, Euclidean, Frobenius, LogDet, VonNeumann
+
+__all__ = [
+    "entropic_predictor",
+    "hedge",
+    "log_det",
+    "log_det_predictor",
+    "matrix_multiplicative_weights",
+    "ogd",
+    "online_newton_step",
+    "strongly_convex_ogd",
+]
+
+
+def log_det(
+    domain: BoundedPSD | BoundedVector, rounds: int | None = None, g1: Scalar = 1.0
+) -> FTRL:
+    """Log-det FTRL at ε = β and the sharper rate, or at the adaptive rate without `rounds`."""
+    regularizer = LogDet if isinstance(domain, BoundedPSD) else Burg
+    rate = None if rounds is None else bounds.sharper(domain, rounds, g1).learning_rate
+    return FTRL(regularizer(jnp.minimum(domain.beta, domain.tau)), domain, rate)
+
+
+def ogd(domain: Domain, lipschitz: Scalar = 1.0) -> OMD:
+    """Online gradient descent at the rate D/(G√t), for gradients of norm at most `lipschitz`."""
+    require_positive(lipschitz=lipschitz)
+    diameter = domain.diameter(jnp.result_type(float))
+    return _gradient_descent(domain, Decay((diameter + (diameter == 0)) / lipschitz, 0.5))
+
+
+def strongly_convex_ogd(domain: Domain, sigma: Scalar) -> OMD:
+    """Online gradient descent at the rate 1/(σt), for σ-strongly convex losses."""
+    require_positive(sigma=sigma)
+    return _gradient_descent(domain, Decay(1 / sigma, 1.0))
+
+
+def hedge(n: int, rounds: int | None = None, largest_loss: Scalar = 1.0) -> FTRL:
+    """Exponential weights on n experts, at the adaptive rate without `rounds`."""
+    return FTRL(Entropy(), Simplex(n), _hedge_rate(n, rounds, largest_loss))
+
+
+def matrix_multiplicative_weights(
+    n: int, rounds: int | None = None, largest_loss: Scalar = 1.0
+) -> FTRL:
+    """Hedge on density matrices, for losses of spectral norm at most `largest_loss`."""
+    return FTRL(VonNeumann(), Spectraplex(n), _hedge_rate(n, rounds, largest_loss))
+
+
+def online_newton_step(domain: Domain, alpha: Scalar, lipschitz: Scalar = 1.0) -> OnlineNewtonStep:
+    """Online Newton Step for α-exp-concave losses, with γ = ½ min(1/(4GD), α) and ε = 1/(γD)²."""
+    require_positive(alpha=alpha, lipschitz=lipschitz)
+    diameter = domain.diameter(jnp.result_type(float))
+    diameter += diameter == 0
+    gamma = jnp.minimum(1 / (4 * lipschitz * diameter), alpha) / 2
+    return OnlineNewtonStep(domain, 1 / gamma, 1 / (gamma * diameter) ** 2)
+
+
+def _gradient_descent(domain: Domain, rate: Decay) -> OMD:
+    return OMD(Euclidean() if len(domain.shape) == 1 else Frobenius(), domain, rate)
+
+
+def _hedge_rate(n: int, rounds: int | None, largest_loss: Scalar) -> Scalar | None:
+    return None if rounds is None else bounds.hedge(n, rounds, largest_loss).learning_rate

@@ -1,0 +1,112 @@
+"""Seeded streams of losses, from easy to adversarial.
+
+Those that return `Entries` have one entry of size 1 a round, so g₁ = 1, and suit any matrix
+domain of order n. Those that return `Observations` suit `jaxftrl.prediction`.
+"""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxftrl.losses import Adversary, Entries
+from jaxftrl.prediction.observations import Loss, Observations, absolute, squared
+from jaxftrl.pytree import whole_number
+
+
+def planted_cut(n: int, rounds: int, flip: float = 0.1, seed: int = 0) -> Entries:
+    """Random pairs, rewarded for agreeing with a hidden cut whose labels flip with chance `flip`."""
+    return noisy_cut(n, rounds, flip, seed).data[:, None]
+
+
+def noise(n: int, rounds: int, seed: int = 0) -> Entries:
+    """Random pairs with random signs: nothing to learn, and much to overfit."""
+    return planted_cut(n, rounds, 0.5, seed)
+
+
+def alternating_pair(n: int, rounds: int, seed: int = 0) -> Entries:
+    """One off-diagonal entry, rewarded and punished by turns."""
+    i, j = _pairs(np.random.default_rng(seed), n, 1)
+    return _alternating(i[0], j[0], rounds)
+
+
+def alternating_diagonal(n: int, rounds: int, seed: int = 0) -> Entries:
+    """One diagonal entry, rewarded and punished by turns. The sharper s is tight here."""
+    i = np.random.default_rng(seed).integers(whole_number("n", n))
+    return _alternating(i, i, rounds)
+
+
+def greedy_adversary(n: int, rounds: int, seed: int = 0) -> Adversary:
+    """Each round, punish the off-diagonal entry on which the decision has staked the most."""
+    tie_break = 1e-6 * np.random.default_rng(seed).normal(size=(whole_number("n", n, 2), n))
+    return Adversary(_punish_largest, tie_break, rounds)
+
+
+def noisy_cut(n: int, rounds: int, flip: float = 0.1, seed: int = 0) -> Observations:
+    """Random pairs, +1 if a hidden cut separates them and −1 if not, flipped with chance `flip`."""
+    rng = np.random.default_rng(seed)
+    i, j = _pairs(rng, n, rounds)
+    sides = _signs(rng, n)
+    return Observations(i, j, -sides[i] * sides[j] * _signs(rng, rounds, flip), absolute)
+
+
+def noisy_ranking(n: int, rounds: int, upset: float = 0.1, seed: int = 0) -> Observations:
+    """Random matches, won by the team ahead in a hidden ranking except with chance `upset`."""
+    rng = np.random.default_rng(seed)
+    i, j = _pairs(rng, n, rounds)
+    places = rng.permutation(n)
+    return Observations(i, j, np.sign(places[j] - places[i]) * _signs(rng, rounds, upset), absolute)
+
+
+def low_rank_ratings(
+    m: int, n: int, rounds: int, rank: int = 2, noise: float = 0.1, seed: int = 0
+) -> Observations:
+    """Random entries of a hidden low-rank matrix, plus Gaussian noise, clipped to [−1, 1]."""
+    rng = np.random.default_rng(seed)
+    users, items = rng.normal(size=(m, whole_number("rank", rank))), rng.normal(size=(n, rank))
+    i, j = rng.integers(m, size=rounds), rng.integers(n, size=rounds)
+    ratings = np.sum(users[i] * items[j], axis=1) / (2 * rank**0.5) + rng.normal(0, noise, rounds)
+    return Observations(i, j, np.clip(ratings, -1, 1), squared)
+
+
+def hard_cut(n: int, rounds: int, seed: int = 0) -> Observations:
+    """HKS's construction for `bounds.max_cut_lower`: disjoint pairs in turn, with random labels."""
+    half = whole_number("n", n, 2) // 2
+    i = np.arange(rounds) * half // max(rounds, 1)
+    return Observations(i, i + half, _signs(np.random.default_rng(seed), rounds), absolute)
+
+
+def hard_ratings(m: int, n: int, radius: float, rounds: int, seed: int = 0) -> Observations:
+    """HKS's construction for `bounds.trace_norm_lower`, with 1-Lipschitz linear losses.
+
+    Any signs in radius/√n rows have trace norm at most `radius`. Those entries come in turn, with
+    random labels.
+    """
+    if not n**0.5 <= radius <= m * n**0.5:
+        raise ValueError(f"radius must lie between √n and m√n, not {radius}")
+    entry = np.arange(rounds) * (int(radius / n**0.5) * n) // max(rounds, 1)
+    targets = _signs(np.random.default_rng(seed), rounds)
+    return Observations(entry // n, entry % n, targets, Loss(_disagreement, 1.0))
+
+
+def _pairs(rng: np.random.Generator, n: int, rounds: int) -> tuple[np.ndarray, np.ndarray]:
+    first = rng.integers(whole_number("n", n, 2), size=whole_number("rounds", rounds, 0))
+    return first, (first + rng.integers(1, n, size=rounds)) % n
+
+
+def _signs(rng: np.random.Generator, count: int, negative: float = 0.5) -> np.ndarray:
+    return np.where(rng.random(count) < negative, -1.0, 1.0)
+
+
+def _alternating(row: np.integer, col: np.integer, rounds: int) -> Entries:
+    values = -((-1.0) ** np.arange(whole_number("rounds", rounds, 0)))[:, None]
+    return Entries(np.full(values.shape, row), np.full(values.shape, col), values)
+
+
+def _disagreement(prediction: Array, target: Array) -> Array:
+    return -prediction * target
+
+
+def _punish_largest(tie_break: Array, x: Array) -> tuple[Array, Entries]:
+    stakes = jnp.triu(x + tie_break, 1)
+    row, col = jnp.unravel_index(jnp.argmax(jnp.abs(stakes)), x.shape)
+    return tie_break, Entries(row[None], col[None], jnp.sign(stakes[row, col])[None])
