@@ -87,15 +87,14 @@ class Estimator:
         is what the method of that name returns.
         """
         ids = self._learner.ids
-        mean_squares = self._learner.totals().errors / max(self.rows, 1)
-        scores = (np.sqrt(mean_squares) if self.metric == "RMSE" else mean_squares).tolist()
+        scores = map(self._score, self._learner.totals().errors.tolist())
         names = ["score", "offsets_alone", "baseline"]
         return {
             "kind": self.kind,
             "rows": self.rows,
             **dict(zip(self._id_names, [len(ids.first), len(ids.second)], strict=False)),
             "metric": self.metric,
-            **dict(zip(names, scores if self.rows else [None] * 3, strict=True)),
+            **dict(zip(names, scores, strict=True)),
             "baseline_name": "running mean" if self._learner.rules.centred else "always 0",
             "certificate": self.certificate(),
         }
@@ -118,6 +117,10 @@ class Estimator:
         """Write the model to `path`, atomically and with no pickle, for `load` to resume."""
         header, arrays = self._learner.state()
         archive.write(path, {"kind": self.kind, "options": self._options, **header}, arrays)
+
+    def _score(self, squared_error: float) -> float | None:
+        power = 0.5 if self.metric == "RMSE" else 1
+        return (squared_error / self.rows) ** power if self.rows else None
 
 
 # River's metrics accept only its own base class, and River is not a dependency.
