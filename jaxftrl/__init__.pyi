@@ -25,3 +25,4 @@ from .optimizers import as_optax as as_optax
 from .protocol import Learner as Learner
 from .simulation import simulate as simulate
 from .sweeps import sweep as sweep
+from .convexity import estimate_strong_convexity as estimate_strong_convexity

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from jaxftrl.cli.predict import cut, matches, ratings
+from jaxftrl.cli.tune import tune
 
 
 class _Commands(click.Group):
@@ -33,6 +34,7 @@ def main() -> None:
     """
 
 
+main.add_command(tune)
 main.add_command(ratings)
 main.add_command(matches)
 main.add_command(cut)

@@ -1,0 +1,106 @@
+"""`jaxftrl tune`: is the theory's learning rate the right one?"""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from jaxftrl.cli.options import INPUT, OUTPUT
+
+_MARKS = {"paper": "the paper's η", "sharper": "the sharper η", "best": "the best η found"}
+
+
+@click.command()
+@click.option("-n", "--order", default=20, show_default=True, help="N, the order of the matrices.")
+@click.option("--rounds", default=4000, show_default=True, help="T, for the built-in streams.")
+@click.option("--beta", default=1.0, show_default=True, help="The bound on the diagonal.")
+@click.option("--tau", type=float, help="The bound on the trace.  [default: Nβ/2]")
+@click.option("--seed", default=0, show_default=True, help="The seed of the built-in streams.")
+@click.option(
+    "--losses",
+    type=INPUT,
+    multiple=True,
+    metavar="FILE.npz",
+    help="Your own stream in their place, as arrays rows, cols and values. May be repeated.",
+)
+@click.option("--plot", type=OUTPUT, metavar="OUT.png", help="Save the grid as a heat map.")
+@click.option("--json", "as_json", is_flag=True, help="Print the summary as one JSON object.")
+def tune(
+    order: int,
+    rounds: int,
+    beta: float,
+    tau: float | None,
+    seed: int,
+    losses: tuple[Path, ...],
+    plot: Path | None,
+    as_json: bool,
+) -> None:
+    """Measure log-det FTRL's worst-case regret over a grid of η and ε.
+
+    \b
+    Examples:
+      jaxftrl tune
+      jaxftrl tune -n 50 --tau 45 --plot grid.png
+      jaxftrl tune -n 30 --losses mine.npz --json
+    """
+    import jax
+
+    from jaxftrl import domains, study, tuning
+    from jaxftrl.files import outputs
+    from jaxftrl.files.streams import read_stream
+
+    outputs.check_outputs({"--plot": plot}, {f"--losses {path}": path for path in losses})
+    if plot and plot.suffix.lower() not in outputs.FIGURE_SUFFIXES:
+        raise ValueError(f"--plot must end in one of {', '.join(outputs.FIGURE_SUFFIXES)}")
+    domain = domains.BoundedPSD(order, beta, order * beta / 2 if tau is None else tau)
+    own = {str(path): read_stream(path) for path in losses}
+    with jax.enable_x64(True):
+        table, summary = study.study(domain, own or tuning.standard_streams(order, rounds, seed))
+    click.echo(json.dumps(summary) if as_json else _describe(summary))
+    outputs.write_together([(plot, lambda path: _draw(table, summary, path))])
+
+
+def _describe(summary: dict[str, Any]) -> str:
+    sharper, epsilons = summary["sharper"]["learning_rate"], summary["epsilons"]
+    best = summary["best"]
+    lines = [
+        "Worst regret of log-det FTRL over the streams " + ", ".join(summary["streams"]),
+        "N = {n}, β = {beta:g}, τ = {tau:g}, g₁ = {g1:g}, T = {rounds:,}".format(**summary),
+        "",
+        f"{'η':>10}{'/ sharper':>11}" + "".join(f"{f'ε = {e:g}':>11}" for e in epsilons),
+    ]
+    for rate, regrets in zip(summary["learning_rates"], summary["worst_regret"], strict=True):
+        is_best = [(rate, e) == (best["learning_rate"], best["epsilon"]) for e in epsilons]
+        cells = "".join(f"{r:>10,.4g}{' *'[b]}" for r, b in zip(regrets, is_best, strict=True))
+        marks = [text for key, text in _MARKS.items() if summary[key]["learning_rate"] == rate]
+        lines.append(
+            f"{rate:>10.3g}{rate / sharper:>11.3g} {cells}{' ← ' * bool(marks)}{', '.join(marks)}"
+        )
+    lines.append("")
+    for key, text in _MARKS.items():
+        line = "η = {learning_rate:<9.3g} ε = {epsilon:<6g} regret {regret:,.4g}".format(
+            **summary[key]
+        )
+        bound = f", bound {summary[key]['bound']:,.5g}" if "bound" in summary[key] else " (*)"
+        lines.append(f"{text.capitalize():<18}{line}{bound}")
+    if fit := summary["exponent_in_rounds"]:
+        lines.append(
+            "\nAt ε = β the best η scales as T^{exponent:.2f} (95% interval {low:.2f} to {high:.2f}); "
+            "the theory says T^-0.5.".format(**fit)
+        )
+    return "\n".join(lines)
+
+
+def _draw(table: Any, summary: dict[str, Any], path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    from jaxftrl.plots import heat_map
+
+    figure = Figure(figsize=(7, 4.5), layout="constrained")
+    marks = {
+        _MARKS[key]: (summary[key]["learning_rate"], summary[key]["epsilon"])
+        for key in ("paper", "sharper")
+    }
+    heat_map(table, marks, figure.subplots())
+    figure.savefig(path)

@@ -1,0 +1,90 @@
+"""Matplotlib figures of runs and sweeps. Each draws on `ax`, or on new axes, and returns them."""
+
+import itertools
+from collections.abc import Mapping
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm
+from matplotlib.ticker import LogFormatter
+
+from jaxftrl.grid import Sweep
+
+_SYMBOLS = {"learning_rate": "learning rate η", "epsilon": "ε", "beta": "β", "tau": "τ"}
+
+
+def regret_curves(
+    curves: Mapping[str, Any], bounds: Mapping[str, Any] | None = None, ax: Axes | None = None
+) -> Axes:
+    """Regret against the round. A bound is one number or one for each round, and is dashed."""
+    ax = ax or plt.subplots(layout="constrained")[1]
+    rounds = np.arange(1, max(len(curve) for curve in curves.values()) + 1)
+    colours = {}
+    for name, curve in curves.items():
+        colours[name] = ax.plot(rounds[: len(curve)], curve, label=name)[0].get_color()
+    for name, bound in (bounds or {}).items():
+        heights, colour = np.broadcast_to(bound, rounds.shape), colours.get(name, "0.3")
+        ax.plot(rounds, heights, "--", color=colour, label=name + " bound" * (name in colours))
+    ax.set(xlabel="round", ylabel="regret")
+    ax.legend()
+    return ax
+
+
+def regret_against_rate(
+    table: Sweep, marks: Mapping[str, float] | None = None, ax: Axes | None = None
+) -> Axes:
+    """Regret against the one swept keyword: a line for each stream, their worst case, and `marks`."""
+    (name,) = _keywords(table, 1)
+    ax = ax or plt.subplots(layout="constrained")[1]
+    rates = table.values[name]
+    if "stream" in table.axes:
+        means = table.regret.mean(axis=-1) if "seed" in table.axes else table.regret
+        ax.plot(rates, means, marker=".", label=list(table.values["stream"]))
+    label = "worst case" if "stream" in table.axes else "regret"
+    ax.plot(rates, table.worst(), color="black", linewidth=5, alpha=0.25, label=label)
+    for (label, rate), style in zip((marks or {}).items(), itertools.cycle([":", "--", "-."])):
+        ax.axvline(rate, color="0.3", linestyle=style, label=label)
+    ax.set(xscale="log", xlabel=_SYMBOLS.get(name, name), ylabel="regret")
+    ax.set_yscale("log" if np.nanmin(table.regret) > 0 else "asinh")
+    ax.legend()
+    return ax
+
+
+def heat_map(
+    table: Sweep, marks: Mapping[str, tuple[float, float]] | None = None, ax: Axes | None = None
+) -> Axes:
+    """Worst-case regret over two swept keywords, with the best cell and the `marks` (x, y) shown."""
+    across, up = _keywords(table, 2)
+    ax = ax or plt.subplots(layout="constrained")[1]
+    worst, best = np.asarray(table.worst()), table.best()
+    x, y = np.asarray(table.values[across]), np.asarray(table.values[up])
+    norm = LogNorm() if np.nanmin(worst) > 0 else None
+    cells = worst[np.argsort(x)][:, np.argsort(y)].T
+    mesh = ax.pcolormesh(_edges(x), _edges(y), cells, norm=norm, cmap="viridis_r")
+    bar = ax.figure.colorbar(mesh, ax=ax, label="worst-case regret")
+    if norm:
+        bar.formatter = bar.minorformatter = LogFormatter(minor_thresholds=(3, 0.5))
+    points = {**(marks or {}), "best found": (best[across], best[up])}
+    for (label, point), marker in zip(points.items(), itertools.cycle("os*D^")):
+        ax.plot(*point, marker, color="white", markeredgecolor="black", markersize=10, label=label)
+    ax.set(
+        xscale="log", yscale="log", xlabel=_SYMBOLS.get(across, across), ylabel=_SYMBOLS.get(up, up)
+    )
+    ax.legend()
+    return ax
+
+
+def _keywords(table: Sweep, count: int) -> list[str]:
+    names = [name for name in table.axes if name not in ("stream", "seed")]
+    if len(names) != count:
+        raise ValueError(f"this plot needs a sweep over exactly {count} keywords, not {names}")
+    return names
+
+
+def _edges(centres: np.ndarray) -> np.ndarray:
+    """Cell boundaries halfway between the centres on a log scale."""
+    logs = np.sort(np.log(centres))
+    logs = np.pad(logs, 1, "reflect", reflect_type="odd") if len(logs) > 1 else logs + [-1, 0, 1]
+    return np.exp((logs[1:] + logs[:-1]) / 2)

@@ -1,0 +1,103 @@
+"""Find good hyperparameters: by the gradient of the regret, and by fitting how they scale."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array
+
+from jaxftrl import streams
+from jaxftrl.errors import warn_unconverged
+from jaxftrl.losses import Entries
+from jaxftrl.pytree import require_positive, whole_number
+from jaxftrl.sweeps import sweep
+
+
+class Descent(NamedTuple):
+    """The best `settings` met and their worst-case `regret`; `history` has both for every step."""
+
+    settings: dict[str, float]
+    regret: float
+    history: dict[str, np.ndarray]
+
+
+class PowerLaw(NamedTuple):
+    """A fitted exponent and its 95% confidence interval."""
+
+    exponent: float
+    low: float
+    high: float
+
+
+def standard_streams(n: int, rounds: int, seed: int = 0) -> dict[str, Entries]:
+    """Three streams whose worst case tests a rate: one punishes a small η and two a large one."""
+    return {
+        "planted": streams.planted_cut(n, rounds, seed=seed),
+        "alternating pair": streams.alternating_pair(n, rounds, seed),
+        "alternating diagonal": streams.alternating_diagonal(n, rounds, seed),
+    }
+
+
+def descend(
+    make_learner: Callable[..., Any],
+    losses: Any,
+    /,
+    *,
+    steps: int = 30,
+    optimizer: optax.GradientTransformation | None = None,
+    **initial: float,
+) -> Descent:
+    """Minimise the worst regret over the streams in the logarithms of the positive `initial` values.
+
+    The default optimizer is Adam, with steps that fall from 0.4 to 0 along a cosine.
+    """
+    require_positive(**initial)
+    steps = whole_number("steps", steps)
+    optimizer = optimizer or optax.adam(optax.cosine_decay_schedule(0.4, steps), b1=0.5, b2=0.9)
+    # A run on the host first, where bad input can raise an error.
+    sweep(make_learner, losses, progress=False, **{name: [v] for name, v in initial.items()})
+
+    def worst(logs: dict[str, Array]) -> tuple[Array, tuple[Array, Array]]:
+        table = sweep(make_learner, losses, **{k: jnp.exp(log)[None] for k, log in logs.items()})
+        return table.worst().sum(), (table.converged.all(), table.gap.max())
+
+    evaluate = jax.jit(jax.value_and_grad(worst, has_aux=True))
+    logs: Any = {name: jnp.log(float(value)) for name, value in initial.items()}
+    state, rows = optimizer.init(logs), []
+    for step in range(steps + 1):
+        (regret, (converged, gap)), gradient = evaluate(logs)
+        if not converged:
+            warn_unconverged(f"step {step} of the descent", gap)
+        rows.append([*(np.exp(logs[name]) for name in initial), regret])
+        updates, state = optimizer.update(gradient, state, logs)
+        logs = optax.apply_updates(logs, updates)
+    table = np.array(rows)
+    *values, regret = table[np.nanargmin(table[:, -1])].tolist()
+    history = dict(zip([*initial, "regret"], table.T, strict=True))
+    return Descent(dict(zip(initial, values, strict=True)), regret, history)
+
+
+def best_rate(rates: Any, regrets: Any) -> tuple[float, float]:
+    """The rate with the least worst regret, and that regret, from `regrets[rate, stream]`.
+
+    The optimum is where two streams cross, so each stream is interpolated before the worst is taken.
+    """
+    logs, regrets = np.log(rates), np.reshape(regrets, (len(rates), -1))
+    order, fine = np.argsort(logs), np.linspace(logs.min(), logs.max(), 200 * len(logs))
+    heights = [np.interp(fine, logs[order], np.arcsinh(column[order])) for column in regrets.T]
+    worst = np.sinh(np.max(heights, axis=0))
+    return float(np.exp(fine[np.nanargmin(worst)])), float(np.nanmin(worst))
+
+
+def fit_power_law(x: Any, y: Any) -> PowerLaw:
+    """Fit y ∝ x^exponent by least squares on logarithms. It takes three points or more."""
+    from scipy import stats
+
+    if np.size(x) < 3 or np.min(x) <= 0 or np.min(y) <= 0:
+        raise ValueError("x and y must hold at least three positive numbers each")
+    fit: Any = stats.linregress(np.log(x).ravel(), np.log(y).ravel())
+    margin = float(stats.t.ppf(0.975, np.size(x) - 2) * fit.stderr)
+    return PowerLaw(float(fit.slope), float(fit.slope - margin), float(fit.slope + margin))
