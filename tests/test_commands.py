@@ -151,6 +151,41 @@ def test_the_partition_has_the_reported_weight():
     assert figures["side_sizes"] == [3, 3]
 
 
+def test_exact_ratings_report_regret_beside_its_bound(ratings):
+    figures = summary("ratings ratings.csv --time time --exact --predictions out.csv")
+    errors = numbers("out.csv", "prediction") - numbers("out.csv", "target")
+    assert figures["score"] == pytest.approx(np.sqrt(np.mean(errors**2)))
+    assert figures["regret"] <= figures["certificate"]["regret_bound"]
+    assert figures["converged"] and figures["largest_gap"] < 1e-6
+    text = run("ratings ratings.csv --time time --exact").stdout
+    assert all(part in text for part in ["running mean", "(bound ", "Largest gap"])
+
+
+def test_exact_rankings_and_cuts():
+    Path("league.csv").write_text(LEAGUE)
+    teams = summary("matches league.csv --exact")["ranking"]
+    assert [entry["team"] for entry in teams] == ["=Ajax", "Bari", "Celtic"]
+    Path("square.txt").write_text("1 2\n2 3\n3 4\n4 1\n")
+    assert summary("cut square.txt --exact")["cut_weight"] == 4
+
+
+def test_exact_refuses_what_it_cannot_do():
+    Path("wide.csv").write_text("".join(f"1,{item},3\n" for item in range(10_000)))
+    assert "drop --exact" in error("ratings wide.csv --exact")
+    for command in ["cut --save model", "ratings --recommend 1", "matches --home-advantage"]:
+        assert "does not go with --exact" in error(f"{command} --exact")
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/stdout"), reason="needs /dev/stdout")
+def test_an_output_may_not_replace_the_file_that_stdout_goes_to():
+    Path("log").write_text("earlier")
+    with open("log", "a") as log:
+        command = [sys.executable, "-m", "jaxftrl", "ratings", "--predictions", "log"]
+        done = subprocess.run(command, stdout=log, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, Path("log").read_text()) == (1, "earlier")
+    assert done.stderr.count("\n") == 1
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -28,6 +28,7 @@ def shared_options(columns: str) -> Callable[[Command], Command]:
             help="Columns by name or 1-based position. Guessed where that is unambiguous.",
         ),
         option("--time", metavar="COLUMN", help="Sort stably by this column of dates or numbers."),
+        option("--exact", is_flag=True, help="Solve for the leader in every round; small files."),
         option("--json", "as_json", is_flag=True, help="Print the summary as one JSON object."),
         option(
             "--predictions",

@@ -22,6 +22,7 @@ def ratings(recommend: str | None, top: int, **shared: Any) -> None:
     Examples:
       jaxftrl ratings ratings.csv --time timestamp --curve curve.png
       jaxftrl ratings ratings.dat --columns 1,2,3 --time 4 --save model.npz
+      jaxftrl ratings small.csv --time timestamp --exact
       jaxftrl ratings --resume model.npz --recommend 42
     """
     from jaxftrl.cli import examples
@@ -29,18 +30,22 @@ def ratings(recommend: str | None, top: int, **shared: Any) -> None:
     from jaxftrl.files.events import read_ratings
 
     run = Run({}, **shared)
-    run.read(read_ratings, lambda: examples.ratings(users=200, items=150, rows=20_000))
+    run.refuse_with_exact({"--recommend": recommend})
+    example = (30, 30, 800) if run.exact else (200, 150, 20_000)
+    run.read(read_ratings, lambda: examples.ratings(*example))
+    if run.exact:
+        run.play_exactly("ratings")
+        return run.finish()
     from jaxftrl.estimators import Ratings
 
     model = run.model(Ratings)
     run.play(model)
-    findings = {}
-    if recommend is not None:
-        unrated = model.top_k(recommend, model.rows + 1)
-        if len(unrated) == len(model.top_k(recommend, model.rows + 1, include_rated=True)):
-            run.note(f"user {recommend!r} has rated nothing, and gets a newcomer's list")
-        findings["recommendations"] = [{"item": i, "rating": rating} for i, rating in unrated[:top]]
-    run.finish(model, findings)
+    if recommend is None:
+        return run.finish()
+    unrated = model.top_k(recommend, model.rows + 1)
+    if len(unrated) == len(model.top_k(recommend, model.rows + 1, include_rated=True)):
+        run.note(f"user {recommend!r} has rated nothing, and gets a newcomer's list")
+    run.finish(recommendations=[{"item": item, "rating": rating} for item, rating in unrated[:top]])
 
 
 @click.command()
@@ -65,27 +70,27 @@ def matches(home_advantage: bool, ranking: Path | None, top: int, **shared: Any)
     from jaxftrl.files.outputs import write_table
 
     run = Run({"--ranking": ranking}, **shared)
+    run.refuse_with_exact({"--home-advantage": home_advantage})
     run.read(read_matches, lambda: examples.matches(teams=20, rows=3_000))
-    from jaxftrl.estimators import Matches
+    if run.exact:
+        teams = run.play_exactly("matches").ranking or []
+    else:
+        from jaxftrl.estimators import Matches
 
-    model = run.model(Matches, home_advantage=home_advantage)
-    if home_advantage and not model.home_advantage:
-        raise ValueError(f"{run.resume} was trained without --home-advantage; drop the option")
-    if model.home_advantage and "winner" in run.events.columns:
-        raise ValueError(
-            "a model with --home-advantage needs the home side first, not the winner; "
-            "do without it, or give --columns A,B,SCORE_A,SCORE_B"
-        )
-    run.play(model)
-    teams = model.ranking()
-    findings = {
-        "unplayed": run.events.unplayed,
-        "ranking": [{"team": team, "margin": margin} for team, margin in teams[:top]],
-    }
+        model = run.model(Matches, home_advantage=home_advantage)
+        if home_advantage and not model.home_advantage:
+            raise ValueError(f"{run.resume} was trained without --home-advantage; drop the option")
+        if model.home_advantage and "winner" in run.events.columns:
+            raise ValueError(
+                "a model with --home-advantage needs the home side first, not the winner; "
+                "do without it, or give --columns A,B,SCORE_A,SCORE_B"
+            )
+        run.play(model)
+        teams = model.ranking()
     rows = ((rank, *team) for rank, team in enumerate(teams, 1))
-    run.finish(
-        model, findings, (ranking, lambda path: write_table(path, ["rank", "team", "margin"], rows))
-    )
+    run.writers.append((ranking, lambda path: write_table(path, ["rank", "team", "margin"], rows)))
+    best = [{"team": team, "margin": margin} for team, margin in teams[:top]]
+    run.finish(unplayed=run.events.unplayed, ranking=best)
 
 
 @click.command()
@@ -108,16 +113,15 @@ def cut(partition: Path | None, **shared: Any) -> None:
     from jaxftrl.files.outputs import write_table
 
     run = Run({"--partition": partition}, **shared)
-    run.read(read_edges, lambda: examples.edges(nodes=200, rows=4_000))
-    from jaxftrl.estimators import Cut
+    run.read(read_edges, lambda: examples.edges(*((30, 1_000) if run.exact else (200, 4_000))))
+    if run.exact:
+        sides, weight = run.play_exactly("cut").cut or ({}, 0.0)
+    else:
+        from jaxftrl.estimators import Cut
 
-    model = run.model(Cut)
-    run.play(model)
-    sides, weight = model.cut()
+        model = run.model(Cut)
+        run.play(model)
+        sides, weight = model.cut()
+    run.writers.append((partition, lambda path: write_table(path, ["node", "side"], sides.items())))
     ones = sum(sides.values())
-    findings = {"cut_weight": weight, "side_sizes": [len(sides) - ones, ones]}
-    run.finish(
-        model,
-        findings,
-        (partition, lambda path: write_table(path, ["node", "side"], sides.items())),
-    )
+    run.finish(cut_weight=weight, side_sizes=[len(sides) - ones, ones])

@@ -27,20 +27,26 @@ def _scores(summary: dict[str, Any]) -> list[str]:
         return []
     scores = {
         "log-det": summary["score"],
-        "offsets alone": summary.get("offsets_alone"),
+        "offsets alone": summary["offsets_alone"],
         summary["baseline_name"]: summary["baseline"],
     }
     return [
         f"Test-then-train {summary['metric']}",
-        *(f"  {name:<15}{score:#.5g}" for name, score in scores.items() if score is not None),
+        *(f"  {name:<15}{score:#.5g}" for name, score in scores.items()),
     ]
 
 
 def _regret(summary: dict[str, Any]) -> list[str]:
     proof = summary["certificate"]
+    bound, loss = f"{proof['regret_bound']:,.6g}", f"of a summed loss of {proof['loss']:,.6g}"
+    against = f"  against {proof['against']}"
+    if "regret" not in summary:
+        return [f"Regret at most {bound}, {loss}", against]
     return [
-        f"Regret at most {proof['regret_bound']:,.6g}, of a summed loss of {proof['loss']:,.6g}",
-        f"  against {proof['against']}",
+        f"Regret {summary['regret']:,.6g} (bound {bound}), {loss}",
+        against,
+        f"Largest gap of a leader {summary['largest_gap']:.2g}; "
+        f"gap of the best in hindsight {summary['regret_gap']:.2g}",
     ]
 
 

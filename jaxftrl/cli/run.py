@@ -16,8 +16,10 @@ from jaxftrl.files.options import ReadOptions
 
 if TYPE_CHECKING:
     from jaxftrl.estimators import Estimator
+    from jaxftrl.estimators.exact import ExactRun
 
 Model = TypeVar("Model", bound="Estimator")
+Result = TypeVar("Result")
 _NO_EVENTS = Events(np.empty(0), np.empty(0), np.empty(0), np.empty(0))
 
 
@@ -33,6 +35,7 @@ class Run:
         own_outputs: dict[str, Path | None],
         *,
         file: Path | None,
+        exact: bool,
         as_json: bool,
         predictions: Path | None,
         curve: Path | None,
@@ -40,16 +43,28 @@ class Run:
         resume: Path | None,
         **reading: Any,
     ) -> None:
-        self.file, self.as_json, self.resume = file, as_json, resume
-        self.predictions, self.curve, self.save = predictions, curve, save
+        self.file, self.exact, self.as_json = file, exact, as_json
+        self.save, self.resume = save, resume
+        self.writers: list[tuple[Path | None, outputs.Writer]] = [
+            (predictions, self._write_predictions),
+            (curve, self._write_curve),
+        ]
         self.reading = ReadOptions(**reading)
         self.notes: list[str] = []
         if file is None and self.reading != ReadOptions():
             raise click.UsageError("options that say how to read a file need a FILE")
+        self.refuse_with_exact({"--save": save, "--resume": resume})
         results = {"--predictions": predictions, "--curve": curve, **own_outputs}
-        outputs.check_outputs(results | {"--save": save}, {"the input FILE": file})
+        in_use = {"the input FILE": file, "the printed summary": Path("/dev/stdout")}
+        outputs.check_outputs(results | {"--save": save}, in_use)
         # --save alone may replace the model that the run began with.
         outputs.check_outputs(results, {"the model to --resume": resume})
+
+    def refuse_with_exact(self, options: dict[str, object]) -> None:
+        """The exact learner is set up for one whole file, and leaves no model behind."""
+        for option, value in options.items():
+            if self.exact and value:
+                raise click.UsageError(f"{option} does not go with --exact; drop one of them")
 
     def read(
         self, reader: Callable[[Path, ReadOptions], Events], example: Callable[[], Events]
@@ -78,40 +93,40 @@ class Run:
 
     def play(self, model: "Estimator") -> None:
         """Predict and then learn every event."""
+        self.played = self._with_progress(model.test_then_train)
+        self.summary = model.summary()
+        self.writers.append((self.save, model.save))
+
+    def play_exactly(self, command: str) -> "ExactRun":
+        """Play every event with the command's exact learner instead of a model."""
+        from jaxftrl.estimators import exact
+
+        result = self._with_progress(getattr(exact, command))
+        self.played, self.summary = result.played, result.summary
+        if not self.summary["converged"]:
+            self.note("a leader missed its tolerance, so the regret bound is not certified")
+        return result
+
+    def finish(self, **findings: Any) -> None:
+        """Write every output, and print the summary with the command's own `findings`."""
+        about = {"played": len(self.events.rows), "columns": self.events.columns}
+        summary = self.summary | findings | about | {"notes": self.notes}
+        report = json.dumps(summary, allow_nan=False) if self.as_json else describe(summary)
+        outputs.write_together(self.writers)
+        click.echo(report)
+
+    def _with_progress(self, play: Callable[..., Result]) -> Result:
         events = self.events
         with tqdm(total=len(events.rows), unit=" rows", leave=False, disable=None) as bar:
-            self.played = model.test_then_train(
-                events.first, events.second, events.values, progress=bar.update
-            )
-
-    def finish(
-        self,
-        model: "Estimator",
-        findings: dict[str, Any],
-        *own_writers: tuple[Path | None, outputs.Writer],
-    ) -> None:
-        """Write every output, and print the summary with the command's own `findings`."""
-        events = self.events
-        summary = model.summary() | findings
-        summary |= {"played": len(events.rows), "columns": events.columns, "notes": self.notes}
-        report = json.dumps(summary, allow_nan=False) if self.as_json else describe(summary)
-        outputs.write_together(
-            [
-                (self.predictions, self._write_predictions),
-                (self.curve, lambda path: self._write_curve(path, model.metric)),
-                (self.save, model.save),
-                *own_writers,
-            ]
-        )
-        click.echo(report)
+            return play(events.first, events.second, events.values, progress=bar.update)
 
     def _write_predictions(self, path: Path) -> None:
         columns = self.events.rows, self.played.target, self.played.prediction
         rows = zip(*(column.tolist() for column in columns), strict=True)
         outputs.write_table(path, ["row", "target", "prediction"], rows)
 
-    def _write_curve(self, path: Path, metric: str) -> None:
+    def _write_curve(self, path: Path) -> None:
         target, *predictions = self.played
         errors = [(prediction - target) ** 2 for prediction in predictions]
         names = ["score", "offsets_alone", "baseline"]
-        outputs.write_curve(path, dict(zip(names, errors, strict=True)), metric)
+        outputs.write_curve(path, dict(zip(names, errors, strict=True)), self.summary["metric"])
