@@ -12,6 +12,7 @@ import pytest
 from click.testing import CliRunner
 
 from jaxftrl.cli import main
+from jaxftrl.cli.report import describe
 from jaxftrl.estimators import Ratings
 
 LEAGUE = "date,home,away,home_score,away_score\n" + "".join(
@@ -157,8 +158,7 @@ def test_exact_ratings_report_regret_beside_its_bound(ratings):
     assert figures["score"] == pytest.approx(np.sqrt(np.mean(errors**2)))
     assert figures["regret"] <= figures["certificate"]["regret_bound"]
     assert figures["converged"] and figures["largest_gap"] < 1e-6
-    text = run("ratings ratings.csv --time time --exact").stdout
-    assert all(part in text for part in ["running mean", "(bound ", "Largest gap"])
+    assert all(part in describe(figures) for part in ["running mean", "(bound ", "Largest gap"])
 
 
 def test_exact_rankings_and_cuts():
