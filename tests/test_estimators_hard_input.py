@@ -134,7 +134,7 @@ def test_a_bad_table_is_refused_whole(make, table, message):
         (lambda: Ratings().predict_one({"user": None, "item": 2}), "user is None"),
         (lambda: Ratings().test_then_train({"item": [], "who": [], "rating": []}), "named"),
         (lambda: Matches().learn_one(("x", "y"), 3), "sign of A's score"),
-        (lambda: Ratings(rank=0), "rank must be a positive"),
+        (lambda: Ratings(rank=0), "rank must be a whole"),
         (lambda: Ratings(rank=10**6), "rank must be at most"),
         (lambda: Ratings().top_k(1, k=-1), "k must be"),
         (lambda: Cut().cut(hyperplanes=0), "hyperplanes must be"),

@@ -4,6 +4,7 @@ That learner is set up for a number of ids and of rounds, so both are counted be
 target affects a prediction.
 """
 
+import functools
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
@@ -33,7 +34,10 @@ from jaxftrl.prediction import (
 LARGEST_ORDER = 300
 MOST_WORK = 10**11  # rows × order³
 _CHUNK = 256
-_hindsight = jax.jit(hindsight)
+
+# These programs spend their time in LAPACK, so optimising them costs more than it saves.
+_jit = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
+_hindsight = _jit(hindsight)
 
 Progress = Callable[[int], object] | None
 
@@ -148,7 +152,7 @@ class _Game:
         return ExactRun(self.lazy._replace(prediction=predictions), summary)
 
 
-@jax.jit
+@_jit
 def _rounds(learner: Any, stream: Observations, carry: tuple, start: int, stop: int) -> tuple:
     """Unlike `simulate`, keep just the entry predicted, and compile once for chunks of any size."""
 

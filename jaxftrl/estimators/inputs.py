@@ -81,13 +81,6 @@ def checked_id(value: Any, where: str) -> Id:
     )
 
 
-def checked_count(value: Any, name: str) -> int:
-    """`value` as an int, if it is a positive whole number."""
-    if isinstance(value, numbers.Integral) and int(value) > 0:
-        return int(value)
-    raise ValueError(f"{name} must be a positive whole number, not {value!r}")
-
-
 def _split(table: Any, names: tuple[str, ...]) -> list[Any]:
     if not hasattr(table, "columns") and not isinstance(table, Mapping):
         rows = np.asarray(table, dtype=object)

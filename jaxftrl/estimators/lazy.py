@@ -9,9 +9,10 @@ import numpy as np
 from jaxftrl.estimators import rounds
 from jaxftrl.estimators.blend import Blend
 from jaxftrl.estimators.ids import IdTable
-from jaxftrl.estimators.inputs import Id, checked_count
+from jaxftrl.estimators.inputs import Id
 from jaxftrl.estimators.ledger import FEATURES, LEARNED, PAIR, PREDICTIONS, VALUE, Ledger
 from jaxftrl.estimators.rounds import INTERCEPT, LATENT, OFFSETS, Forecast, Frozen, Rules, Seen
+from jaxftrl.pytree import whole_number
 
 LARGEST_RANK = 512
 _LEAST_VARIANCE = 1e-200
@@ -33,7 +34,7 @@ class LazyLearner(abc.ABC):
     def __init__(
         self, rules: Rules, variances: np.ndarray, rank: int, diagonal: float | None = None
     ) -> None:
-        self.rank = checked_count(rank, "rank")
+        self.rank = whole_number("rank", rank)
         if self.rank > LARGEST_RANK:
             raise ValueError(f"rank must be at most {LARGEST_RANK}, not {rank}; try the default")
         self.rules, self.diagonal = rules, diagonal
@@ -90,11 +91,8 @@ class LazyLearner(abc.ABC):
         else:
             self.seen, rows = rounds.learn(np, self.rules, self.seen, rows, made, value)
             self.ids.rows[[*slots, INTERCEPT]] = rows
-            record[LEARNED], record[PREDICTIONS], record[FEATURES] = (
-                1,
-                made.predictions,
-                made.features,
-            )
+            record[LEARNED], record[FEATURES] = 1, made.features
+            record[PREDICTIONS] = made.predictions
         self._advance(1)
         return record[PREDICTIONS]
 
@@ -104,10 +102,11 @@ class LazyLearner(abc.ABC):
         """Play many rounds in compiled blocks; yield each block's place and predictions."""
         start = 0
         if self.rounds == 0 and len(values):
-            yield slice(start := 1), self.learn((first[0], second[0]), values[0])[None]
+            start = 1  # The very first round may have to set the scale.
+            yield slice(1), self.learn((first[0], second[0]), values[0])[None]
         while start < len(values):
             records = self._pending[self._filled :][: min(rounds.BLOCK, len(values) - start)]
-            block = slice(start, start := start + len(records))
+            block = slice(start, start + len(records))
             pairs = np.array(list(map(self.ids.add, first[block], second[block])))
             live = pairs[:, 0] != pairs[:, 1]
             records[:, PAIR], records[:, VALUE], records[:, LEARNED] = pairs, values[block], live
@@ -117,6 +116,7 @@ class LazyLearner(abc.ABC):
             )
             self._advance(len(records))
             yield block, records[:, PREDICTIONS]
+            start = block.stop
 
     def state(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """All that has been learned, as plain values and as named arrays."""
@@ -163,8 +163,10 @@ class LazyLearner(abc.ABC):
         self._latest = None
         self.rounds += played
         self._filled += played
-        if self._filled < len(self._pending):
-            return
+        if self._filled == len(self._pending):
+            self._refresh()
+
+    def _refresh(self) -> None:
         records = self._pending
         self.ledger, self._filled = self.totals(), 0
         targets = self.rules.targets(np, records[:, VALUE]) - records[:, PREDICTIONS][:, 2]

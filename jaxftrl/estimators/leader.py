@@ -82,6 +82,7 @@ def _leader_singular_values(singular: jax.Array, trace: jax.Array) -> jax.Array:
     """Those of 2P's corner, for P minimising −ln det(P + I) − sym(C)•P with tr P ≤ `trace`.
 
     sym(C) has the eigenvalues ±σ for C's `singular` values σ, and P has the same eigenvectors.
+    P is confined to those of the values given.
     """
     x = fill(LogDet(1.0), jnp.concatenate([-singular, singular]), Limits(total=trace)).x
     return x[: len(singular)] - x[len(singular) :]

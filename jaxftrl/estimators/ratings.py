@@ -4,14 +4,15 @@ import numpy as np
 
 from jaxftrl.estimators.base import Estimator
 from jaxftrl.estimators.ids import UNKNOWN
-from jaxftrl.estimators.inputs import Id, Schema, checked_count, checked_id
+from jaxftrl.estimators.inputs import Id, Schema, checked_id
 from jaxftrl.estimators.leader import SpectralLearner
 from jaxftrl.estimators.rounds import INTERCEPT, Rules
+from jaxftrl.pytree import whole_number
 
 # One filter to a column, in units of the noise variance: a middling one, one for offsets that are
-# small and fixed, one for large ones, and one that follows a user's mood within a sitting.
+# small and fixed, one for large moving ones, and one that follows a user's mood within a sitting.
 _VARIANCES = np.array([[1.0] * 4, [0.3, 0.1, 1.0, 0.3], [0.3, 0.1, 1.0, 0.3]])
-_DRIFT = np.array([[1e-3, 0, 1e-2, 0.3], [1e-5, 0, 1e-3, 1e-5], [1e-7] * 4])
+_DRIFT = np.array([[1e-3, 0, 1e-2, 0.3], [1e-5, 0, 1e-2, 1e-5], [1e-7] * 4])
 
 
 class Ratings(Estimator):
@@ -41,7 +42,7 @@ class Ratings(Estimator):
         Items that `user` has rated are left out unless `include_rated` is set. An unknown user
         gets what a newcomer is predicted to like.
         """
-        k, ids = checked_count(k, "k"), self._learner.ids
+        k, ids = whole_number("k", k), self._learner.ids
         slot = ids.first.get(checked_id(user, "user"), UNKNOWN[0])
         items, slots = list(ids.second), ids.slots()[1]
         rated = self._learner.totals().weights[[slot]].indices

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from jaxftrl.estimators.inputs import Id, checked_count
+from jaxftrl.estimators.inputs import Id
+from jaxftrl.pytree import whole_number
 
 HYPERPLANES = 1024
 
@@ -29,7 +30,7 @@ def round_vectors(
 ) -> Partition:
     """The best cut of the symmetric `graph` that random hyperplanes make of the nodes' vectors."""
     rng = np.random.default_rng(seed)
-    normals = rng.standard_normal((checked_count(hyperplanes, "hyperplanes"), vectors.shape[1]))
+    normals = rng.standard_normal((whole_number("hyperplanes", hyperplanes), vectors.shape[1]))
     side = max((vectors @ normal > 0 for normal in normals), key=partial(_crossing, graph))
     if polish:
         side = _polished(graph, side)
