@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 from click.testing import CliRunner
@@ -32,6 +33,15 @@ def ratings():
     lines = ["user,item,rating,time\n", *(f"u{u},{i:03},{r},{t}\n" for u, i, r, t in columns)]
     Path("ratings.csv").write_text("".join(lines))
     return lines
+
+
+@pytest.fixture
+def quick_compiling():
+    """On a few rows, nearly all of an exact run's time is the compiler's."""
+    before = jax.config.read("jax_disable_most_optimizations")
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", before)
 
 
 def run(command):
@@ -152,7 +162,7 @@ def test_the_partition_has_the_reported_weight():
     assert figures["side_sizes"] == [3, 3]
 
 
-def test_exact_ratings_report_regret_beside_its_bound(ratings):
+def test_exact_ratings_report_regret_beside_its_bound(ratings, quick_compiling):
     figures = summary("ratings ratings.csv --time time --exact --predictions out.csv")
     errors = numbers("out.csv", "prediction") - numbers("out.csv", "target")
     assert figures["score"] == pytest.approx(np.sqrt(np.mean(errors**2)))
@@ -161,7 +171,7 @@ def test_exact_ratings_report_regret_beside_its_bound(ratings):
     assert all(part in describe(figures) for part in ["running mean", "(bound ", "Largest gap"])
 
 
-def test_exact_rankings_and_cuts():
+def test_exact_rankings_and_cuts(quick_compiling):
     Path("league.csv").write_text(LEAGUE)
     teams = summary("matches league.csv --exact")["ranking"]
     assert [entry["team"] for entry in teams] == ["=Ajax", "Bari", "Celtic"]
