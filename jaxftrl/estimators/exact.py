@@ -4,7 +4,6 @@ That learner is set up for a number of ids and of rounds, so both are counted be
 target affects a prediction.
 """
 
-import functools
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
@@ -15,6 +14,7 @@ import numpy as np
 
 from jaxftrl.comparator import hindsight
 from jaxftrl.estimators.base import Estimator, Predictions
+from jaxftrl.estimators.compiling import jit
 from jaxftrl.estimators.cut import Cut
 from jaxftrl.estimators.inputs import Id
 from jaxftrl.estimators.matches import Matches
@@ -34,10 +34,7 @@ from jaxftrl.prediction import (
 LARGEST_ORDER = 300
 MOST_WORK = 10**11  # rows × order³
 _CHUNK = 256
-
-# These programs spend their time in LAPACK, so optimising them costs more than it saves.
-_jit = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
-_hindsight = _jit(hindsight)
+_hindsight = jit(optimisation=0)(hindsight)
 
 Progress = Callable[[int], object] | None
 
@@ -152,7 +149,7 @@ class _Game:
         return ExactRun(self.lazy._replace(prediction=predictions), summary)
 
 
-@_jit
+@jit(optimisation=0)
 def _rounds(learner: Any, stream: Observations, carry: tuple, start: int, stop: int) -> tuple:
     """Unlike `simulate`, keep just the entry predicted, and compile once for chunks of any size."""
 

@@ -6,8 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from jaxftrl.domains import Limits
+from jaxftrl.estimators.compiling import compiled, jit
 from jaxftrl.estimators.lazy import LazyLearner
-from jaxftrl.estimators.rounds import compiled, jit, split_latent
+from jaxftrl.estimators.rounds import split_latent
 from jaxftrl.regularizers import LogDet
 from jaxftrl.solvers.spectrum import fill
 
@@ -76,7 +77,7 @@ def _thin_svd(tall: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return tall @ (vectors / np.where(kept, singular, 1)), singular, vectors
 
 
-@jit
+@jit(optimisation=0)
 @jax.vmap
 def _leader_singular_values(singular: jax.Array, trace: jax.Array) -> jax.Array:
     """Those of 2P's corner, for P minimising −ln det(P + I) − sym(C)•P with tr P ≤ `trace`.

@@ -6,14 +6,14 @@ under JAX; single rows run it under NumPy, which costs less than one call into c
 """
 
 import dataclasses
-import functools
-from collections.abc import Callable
 from types import ModuleType
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+
+from jaxftrl.estimators.compiling import compiled, jit
 
 Array = Any  # NumPy's or JAX's
 
@@ -26,9 +26,6 @@ INTERCEPT = 0
 
 BLOCK = 512
 _PARTNERS = np.array([1, 0, 2])
-
-# Compiling is half the time of a 100,000-row file, and higher levels make these loops no faster.
-jit = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 1})
 
 
 @jax.tree_util.register_dataclass
@@ -143,19 +140,13 @@ def play_block(
     return Seen(*map(np.float64, seen)), played[:rounds, :3], played[:rounds, 3:]
 
 
-def compiled(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Call a jitted function in float64 on the CPU, which suits small steps, and return NumPy."""
-    with jax.enable_x64(True), jax.default_device("cpu"):
-        return jax.tree.map(np.asarray, function(*arguments))
-
-
 def _padded(array: np.ndarray, length: int) -> np.ndarray:
     padded = np.zeros((length, *array.shape[1:]), array.dtype)
     padded[: len(array)] = array
     return padded
 
 
-@jit
+@jit(optimisation=1)
 def _loop(
     rules: Rules, frozen: Frozen, seen: Seen, table: Array, slots: Array, values: Array, rounds: int
 ) -> tuple[Seen, Array, Array]:
