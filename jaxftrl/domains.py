@@ -118,7 +118,7 @@ class Domain(Module):
         widest = self.extremes(dtype)[2] - limits.lower
         if limits.total is None and limits.diagonal is None:
             return norm(widest)
-        return 2**0.5 * norm(widest) if jnp.ndim(limits.upper) == 0 else 2 * jnp.sum(widest)
+        return 2**0.5 * norm(widest) if np.shape(limits.upper) == () else 2 * jnp.sum(widest)
 
     def slacks(self, x: Array) -> Array:
         """By how much x satisfies each scalar inequality of the set."""

@@ -1,0 +1,103 @@
+"""Each pair of regularizer and domain against CVXPY, the shared check and finite differences."""
+
+import cvxpy as cp
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from catalogue import PAIRS, minimise, name, random_cost, reference_leader
+
+import jaxftrl as jf
+from jaxftrl import domains as dom
+from jaxftrl import regularizers as reg
+
+
+@pytest.mark.parametrize(("regularizer", "domain"), PAIRS, ids=name)
+def test_leader_agrees_with_cvxpy(x64, regularizer, domain):
+    rng = np.random.default_rng(0)
+    for size in (0, 0.5, 3):
+        cost = random_cost(rng, domain.shape, size)
+        leader = jf.argmin(regularizer, domain, cost)
+        x, least = reference_leader(regularizer, domain, cost)
+        assert leader.converged
+        assert domain.violation(leader.x) <= 1e-9
+        np.testing.assert_allclose(leader.x, x, atol=1e-4)
+        if not isinstance(regularizer, reg.VonNeumann):  # CVXPY's value for it is approximate.
+            assert regularizer(leader.x) + np.sum(cost * leader.x) <= least + leader.gap + 1e-7
+
+
+# benchmarks/stress.py checks the whole product; here the pairs take turns.
+@pytest.mark.parametrize("index", range(len(PAIRS)), ids=lambda i: "-".join(map(name, PAIRS[i])))
+def test_shared_check(index):
+    kind, dtype = (jf.FTRL, jf.OMD)[index % 2], (np.float32, np.float64)[index // 2 % 2]
+    jf.check_learner(kind(*PAIRS[index], (0.3, None)[index % 3 == 0]), dtypes=[dtype])
+
+
+@pytest.mark.parametrize(
+    "index", [0, 3, 6, 10, 14, 15, 20, 25, 26, 29, 30, 31, 32, 35, 37, 41, 45, 46]
+)
+def test_derivative_in_every_number_matches_finite_differences(x64, index):
+    rng = np.random.default_rng(index)
+    regularizer, domain = PAIRS[index]
+    given = (regularizer, domain, random_cost(rng, domain.shape, 2))
+    given = jax.tree.map(jnp.asarray, given)
+    direction = jax.tree.map(lambda leaf: jnp.asarray(random_cost(rng, leaf.shape)), given)
+    weights = rng.normal(size=domain.shape)
+
+    def along(step):
+        moved = jax.tree.map(lambda leaf, change: leaf + step * change, given, direction)
+        return jnp.sum(weights * jf.argmin(*moved).x)
+
+    both = jax.jit(jax.value_and_grad(along))
+    difference = (both(1e-4)[0] - both(-1e-4)[0]) / 2e-4
+    np.testing.assert_allclose(both(0.0)[1], difference, rtol=1e-3, atol=1e-5)
+
+
+class HalfBall(dom.Domain):
+    """A user's domain that its limits do not describe."""
+
+    def limits(self):
+        return dom.Limits(lower=None, radius=1.0)
+
+    def constraints(self, x):
+        return 0.2 - jnp.sum(x)
+
+
+def test_a_new_domain_is_one_small_class(x64):
+    cost = np.array([-3.0, -1.0, 0.5])
+    expected, _ = minimise(
+        dom.Ball(3), lambda x: cp.sum_squares(x) / 2 + cost @ x, lambda x: [cp.sum(x) <= 0.2]
+    )
+    np.testing.assert_allclose(jf.argmin(reg.Euclidean(), HalfBall(3), cost).x, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("regularizer", "domain", "remedy"),
+    [
+        (reg.LogDet(), dom.Simplex(3), "Burg"),
+        (reg.Entropy(), dom.BoundedPSD(3), "VonNeumann"),
+        (reg.Entropy(), dom.Ball(3), "Euclidean"),
+        (reg.Burg(), dom.Box(3, -1, 1), "Simplex"),
+        (reg.Mahalanobis(np.eye(3)), dom.TraceBall(3), "Frobenius"),
+    ],
+)
+def test_an_unsupported_pair_names_a_supported_one(regularizer, domain, remedy):
+    with pytest.raises(ValueError, match=remedy):
+        jf.FTRL(regularizer, domain)
+
+
+def test_the_shared_check_catches_an_infeasible_learner():
+    class Unprojected:
+        domain = dom.Ball(3, 0.1)
+
+        def init(self, dtype=None):
+            return jnp.zeros(3, dtype)
+
+        def predict(self, state):
+            return state
+
+        def step(self, state, loss):
+            return state - loss
+
+    with pytest.raises(AssertionError, match="leaves its domain"):
+        jf.check_learner(Unprojected())

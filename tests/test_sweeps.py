@@ -1,0 +1,143 @@
+import functools
+import os
+import socket
+import subprocess
+import sys
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+
+import jaxftrl as jf
+from jaxftrl import domains as dom
+from jaxftrl import regularizers as reg
+
+pytestmark = pytest.mark.usefixtures("x64")
+RATES, RADII = [0.1, 0.5, 2.0], [1.0, 2.0]
+PLANTED = jf.streams.planted_cut(4, 40)
+
+
+def make(learning_rate, radius=1.0):
+    return jf.FTRL(reg.LogDet(), dom.TraceBall(4, radius), learning_rate)
+
+
+def single(learner, losses):
+    run = jf.simulate(learner, losses)
+    best = jf.hindsight(learner.domain, losses if run.revealed is None else run.revealed)
+    return np.asarray(jf.regret_curve(run, best, losses))
+
+
+@pytest.mark.parametrize("batching", ["auto", "vmap"])
+def test_cells_equal_single_runs(batching):
+    makers = {"noise": jf.streams.noise, "greedy": jf.streams.greedy_adversary}
+    losses = {name: functools.partial(maker, 4, 40) for name, maker in makers.items()}
+    table = jf.sweep(
+        make, losses, seeds=[3, 7], curves=True, batching=batching, chunk_size=4,
+        radius=RADII, learning_rate=RATES,
+    )  # fmt: skip
+    assert table.axes == ("radius", "learning_rate", "stream", "seed") and table.converged.all()
+    cells = table.to_xarray()
+    for row in table.to_pandas().itertuples():
+        curve = single(make(row.learning_rate, row.radius), losses[row.stream](seed=row.seed))
+        np.testing.assert_allclose(row.regret, curve[-1], atol=1e-8)
+        place = {axis: getattr(row, axis) for axis in table.axes}
+        np.testing.assert_allclose(cells.curves.sel(place), curve, atol=1e-8)
+    np.testing.assert_allclose(table.worst(), cells.regret.mean("seed").max("stream"))
+
+
+def test_vmap_over_the_exact_solver_equals_the_loop():
+    def exact(learning_rate, epsilon):
+        return jf.FTRL(reg.LogDet(epsilon), dom.BoundedPSD(4, 1, 3), learning_rate)
+
+    grid = {"learning_rate": [0.1, 1e3], "epsilon": [1e-3, 1, 1e3]}
+    looped, batched = (jf.sweep(exact, PLANTED, batching=way, **grid) for way in ("loop", "vmap"))
+    assert looped.converged.all() and batched.converged.all()
+    np.testing.assert_allclose(looped.regret, batched.regret, atol=1e-4)
+
+
+def test_a_closure_over_a_users_own_hyperparameter_compiles_once():
+    traces = []
+
+    def decaying(start):
+        return make(lambda count: traces.append(1) or optax.linear_schedule(start, 0.1, 40)(count))
+
+    table = jf.sweep(decaying, PLANTED, start=[1.0, 2.0, 3.0, 4.0])
+    assert len(traces) == 1
+    np.testing.assert_allclose(table.regret[2], single(decaying(3.0), PLANTED)[-1], rtol=1e-6)
+
+
+def test_values_need_not_be_numbers():
+    options = {"log-det": reg.LogDet(), "entropy": reg.VonNeumann()}
+    table = jf.sweep(
+        lambda name: jf.FTRL(options[name], dom.TraceBall(4), 0.5), PLANTED, name=options
+    )
+    np.testing.assert_allclose(table.regret[0], single(make(0.5), PLANTED)[-1])
+    assert table.best() == {"name": list(options)[np.argmin(table.regret)]}
+
+
+@pytest.mark.parametrize("batching", ["auto", "vmap"])
+def test_under_jit_and_grad(batching):
+    @jax.jit
+    def regrets(rates):
+        return jf.sweep(make, PLANTED, batching=batching, learning_rate=rates).regret
+
+    rates = jnp.array(RATES)
+    expected = [single(make(rate), PLANTED)[-1] for rate in RATES]
+    np.testing.assert_allclose(regrets(rates), expected, atol=1e-9)
+    np.testing.assert_allclose(regrets(rates.at[1].set(-1)), [expected[0], np.nan, expected[2]])
+    difference = (regrets(rates + 1e-6) - regrets(rates - 1e-6)) / 2e-6
+    np.testing.assert_allclose(
+        jax.grad(lambda r: regrets(r).sum())(rates), difference, rtol=1e-3, atol=1e-8
+    )
+
+
+def test_one_overflowing_cell_leaves_the_others_and_is_reported():
+    with pytest.warns(jf.ConvergenceWarning, match="1 of 2 cells"):
+        table = jf.sweep(make, PLANTED, learning_rate=[0.5, 1e308])
+    np.testing.assert_allclose(table.regret, [single(make(0.5), PLANTED)[-1], np.nan])
+
+
+WORKER = """
+import sys
+import jax, numpy as np
+jax.config.update("jax_num_cpu_devices", 2)
+address, index = sys.argv[1], int(sys.argv[2])
+if address:
+    jax.distributed.initialize(
+        address, 2, index, coordinator_bind_address=address, cluster_detection_method="deactivate"
+    )
+import jaxftrl as jf
+losses, rates = np.random.default_rng(0).random((30, 3)), np.linspace(0.1, 3, 7)
+make = lambda rate: jf.FTRL(jf.regularizers.Entropy(), jf.domains.Simplex(3), rate)
+weights = np.exp(-rates[:, None, None] * (losses.cumsum(0) - losses))
+expected = ((weights * losses).sum(2) / weights.sum(2)).sum(1) - losses.sum(0).min()
+for batching in ("loop", "vmap"):
+    for count in (7, 1):
+        table = jf.sweep(make, losses, batching=batching, rate=rates[:count])
+        np.testing.assert_allclose(table.regret, expected[:count], atol=1e-4)
+print("devices", jax.device_count())
+"""
+
+
+@pytest.mark.parametrize("processes", [1, 2])
+def test_across_devices_and_processes(processes):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"127.0.0.1:{free.getsockname()[1]}" if processes > 1 else ""
+    environment = {k: v for k, v in os.environ.items() if not k.lower().endswith("_proxy")}
+    workers = [
+        subprocess.Popen(
+            [sys.executable, "-c", WORKER, address, str(index)],
+            stdout=subprocess.PIPE,
+            text=True,
+            env=environment | {"JAX_PLATFORMS": "cpu"},
+        )
+        for index in range(processes)
+    ]
+    try:
+        for worker in workers:
+            assert f"devices {2 * processes}" in worker.communicate(timeout=120)[0]
+    finally:
+        for worker in workers:
+            worker.kill()
