@@ -8,6 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxftrl.compiling import compiled
+
 
 def check_learner(
     learner: Any, rounds: int = 6, seed: int = 0, dtypes: Iterable[Any] = (np.float32, np.float64)
@@ -50,6 +52,6 @@ def _check(learner: Any, rounds: int, seed: int, dtype: np.dtype) -> None:
         last, _ = jax.lax.scan(lambda state, loss: (learner.step(state, loss), None), first, stream)
         return learner.predict(last)
 
-    batched = jax.jit(jax.vmap(last_decision))(losses)
+    batched = compiled()(jax.vmap(last_decision))(losses)
     agrees = np.allclose(batched[0], decisions[-1], rtol=0, atol=eps ** (1 / 3) * size)
     require(agrees, "decides differently under jit, scan and vmap")

@@ -2,17 +2,16 @@
 
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from jaxftrl import losses as loss_kinds
+from jaxftrl.compiling import compiled
 from jaxftrl.domains import Domain
 from jaxftrl.errors import warn_unconverged
 from jaxftrl.leader import check_pair, solve
 from jaxftrl.losses import Adversary, Convex, Stream
-from jaxftrl.numerics import full_precision
 from jaxftrl.pytree import float_dtype, is_traced
 from jaxftrl.regularizers import Linear, Regularizer
 from jaxftrl.simulation import Run
@@ -52,8 +51,7 @@ def hindsight(domain: Any, losses: Any) -> Best:
     return best
 
 
-@jax.jit
-@full_precision
+@compiled()
 def find_best(domain: Any, losses: Stream) -> Best:
     """`hindsight` without the checks that only the host can make."""
     if isinstance(losses, Adversary):
@@ -89,6 +87,6 @@ def regret_curve(run: Run, best: Best, losses: Any) -> Array:
     return _curve(run.losses, best.x, losses)
 
 
-@jax.jit
+@compiled()
 def _curve(suffered: Array, x: Array, losses: Any) -> Array:
     return jnp.cumsum(suffered - loss_kinds.evaluate(loss_kinds.fit_rounds(losses, x.shape), x))

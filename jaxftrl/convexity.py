@@ -5,9 +5,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxftrl.compiling import compiled
 from jaxftrl.domains import Domain
 from jaxftrl.leader import check_pair, solve
-from jaxftrl.numerics import full_precision, ratio
+from jaxftrl.numerics import ratio
 from jaxftrl.pytree import Scalar, require_positive, whole_number
 from jaxftrl.regularizers import Linear, Regularizer
 from jaxftrl.solvers.smooth import Program
@@ -33,8 +34,7 @@ def estimate_strong_convexity(
     return 1 / (g1**2 * _largest_compliance(regularizer, domain, jnp.asarray(costs)))
 
 
-@jax.jit
-@full_precision
+@compiled()
 def _largest_compliance(regularizer: Regularizer, domain: Domain, costs: Array) -> Array:
     program, centre = Program(regularizer, domain, 0 * costs[0]), domain.centre(costs.dtype)
     corners = jax.lax.map(lambda cost: solve(Linear(), domain, domain.effective(cost)).x, costs)

@@ -77,8 +77,9 @@ class Domain(Module):
         return loss - jnp.min(loss) if self.limits().exact else loss
 
     def recentre(self, total: Sum) -> Array:
-        """A sum of effective losses, with the digits that a common part would have cost it."""
-        return self.effective(total.value) + total.error if self.limits().exact else total.value
+        """The effective part of a sum of losses, with the digits that the rest has cost it."""
+        effective = self.effective(total.value)
+        return effective + total.error if effective.ndim == 1 else effective
 
     def extremes(self, dtype: DTypeLike) -> Array:
         """The lowest spectrum within the limits, the most even full one and the most uneven."""

@@ -22,6 +22,12 @@ def compose(basis: Array, eigenvalues: Array) -> Array:
     return symmetric((basis * eigenvalues) @ basis.T)
 
 
+def gram(factor: Array) -> Array:
+    """VᵀV. Copying the transpose first lets the faster of XLA's two CPU products take it."""
+    transposed = lax.optimization_barrier(factor.T.ravel()).reshape(factor.shape[::-1])
+    return transposed @ transposed.T
+
+
 def cholesky(matrix: Array) -> Array:
     """The lower Cholesky factor of a symmetric matrix, or NaN if it is not positive definite."""
     return lax.linalg.cholesky(matrix, symmetrize_input=False)

@@ -2,11 +2,11 @@
 
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxftrl.compiling import compiled
 from jaxftrl.domains import Domain, Limits
 from jaxftrl.eigen import add_diagonal, compose
 from jaxftrl.errors import raise_failure, warn_unconverged
@@ -64,7 +64,7 @@ def argmin(regularizer: Regularizer, domain: Domain, cost: Any) -> Leader:
     return leader
 
 
-@jax.jit
+@compiled()
 def _argmin(regularizer: Regularizer, domain: Domain, cost: Array | Entries) -> Leader:
     cost = densify(cost, domain.shape, float_dtype(cost))
     return Leader(*solve(regularizer, domain, domain.effective(cost))[:3])
@@ -135,8 +135,8 @@ def solve(
     valid = _is_valid(f, domain, cost.dtype)
     if solver is diagonal:
         # Bounded loops end at once on NaN, but could run their full length on nonsense.
-        memory = diagonal.solve(f, domain, jnp.where(valid, cost, jnp.nan), memory, rough)
-        x, gap, mu, nu, converged = memory.answer
+        answer, memory = diagonal.solve(f, domain, jnp.where(valid, cost, jnp.nan), memory, rough)
+        x, gap, mu, nu, converged = answer
         steep = f.is_steep(cost)
         slope = -add_diagonal(cost, mu + nu)
         if steep is not True:
@@ -157,7 +157,7 @@ def solve(
         else:
             found = smooth.solve(smooth.Program(f, domain, cost), None)
         x, gap, converged, slope = found.x, found.gap, found.converged, f.gradient(found.x)
-    valid &= jnp.isfinite(jnp.sum(0 * cost + x))
+    valid &= jnp.isfinite(gap)  # Every solver's gap depends on all of the cost and of x.
     push, gap, memory = lax.stop_gradient((slope + cost if push is None else push, gap, memory))
     return _marked(valid, Solution(x, gap, converged, slope, push, memory))
 
@@ -171,7 +171,7 @@ def first_solution(regularizer: Regularizer, domain: Domain, dtype: Any) -> Solu
     lower, upper, _ = domain.extremes(dtype)
     filled = spectrum.solve((f, jnp.zeros(domain.n, dtype), Limits(lower, upper)), None)
     x, slope = domain.embed(filled.x), domain.embed(filled.slope)
-    memory = diagonal.blank_memory(zero) if solver is diagonal else None
+    memory = diagonal.Memory.blank(zero) if solver is diagonal else None
     solution = Solution(x, jnp.zeros((), dtype), jnp.array(True), slope, slope, memory)
     return _marked(_is_valid(f, domain, dtype) & jnp.isfinite(jnp.sum(x)), solution)
 

@@ -6,14 +6,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxftrl.domains import Domain
+from jaxftrl.domains import Ball, Box, Domain, Simplex
 from jaxftrl.leader import Solution, check_pair, first_solution, solve
 from jaxftrl.losses import as_array
 from jaxftrl.numerics import Sum, select
 from jaxftrl.protocol import CheckedLearner
 from jaxftrl.pytree import Module, is_traced, positive
-from jaxftrl.rates import Adaptive, Rate, Schedule
-from jaxftrl.regularizers import Regularizer
+from jaxftrl.rates import Adaptive, Decay, Rate, Schedule
+from jaxftrl.regularizers import Burg, Entropy, Euclidean, Regularizer
 
 
 class State(NamedTuple):
@@ -40,6 +40,12 @@ class _Regularized(CheckedLearner):
         vars(self)["learning_rate"] = Schedule(rate) if is_function else rate
         super().__post_init__()
         check_pair(self.regularizer, self.domain)
+
+    def is_plain_arithmetic(self) -> bool:
+        """Whether a step is only elementwise operations and sums, on a short vector."""
+        is_closed = type(self.regularizer) in (Euclidean, Entropy, Burg) and self.domain.n <= 512
+        is_simple = type(self.domain) in (Simplex, Ball, Box)
+        return is_closed and is_simple and type(self.learning_rate) in (Adaptive, Decay, float)
 
     def _first_state(self, first: Solution) -> State:
         zero = jnp.zeros((), first.x.dtype)
@@ -84,8 +90,7 @@ class FTRL(_Regularized):
         return self._first_state(first_solution(self.regularizer, self.domain, dtype))
 
     def update(self, state: State, loss: Array) -> State:
-        loss = self.domain.effective(loss)
-        rate, squares = self._rate(state, loss)
+        rate, squares = self._rate(state, self.domain.effective(loss))
         total = state.total.add(loss)
         cost = rate * self.domain.recentre(total)
         # Each leader stands alone, so the error of one does not reach the next.

@@ -175,7 +175,7 @@ def inner(loss: LinearLoss, x: Array) -> Array:
     if isinstance(loss, Entries):
         values = loss.checked_values(x.shape, x.dtype)
         return jnp.sum(values * x.at[loss.index].get(mode="clip"))
-    return jnp.sum(densify(loss, x.shape, x.dtype) * x)
+    return jnp.vdot(densify(loss, x.shape, x.dtype), x)
 
 
 def evaluate(losses: Array | Entries | Convex, x: Array) -> Array:

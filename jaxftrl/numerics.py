@@ -62,10 +62,21 @@ def ratio(numerator: Scalar, denominator: Array) -> Array:
     return jnp.where(usable, numerator / jnp.where(usable, denominator, 1), 0)
 
 
+def column_sums(matrix: Array) -> Array:
+    """As a product, which on the CPU is several times faster than XLA's reduction."""
+    return lax.optimization_barrier(jnp.ones(len(matrix), matrix.dtype)) @ matrix
+
+
+def sum_all(x: Array) -> Array:
+    """The sum of a vector or a matrix."""
+    return jnp.sum(column_sums(x) if x.ndim == 2 else x)
+
+
 def norm(x: Array) -> Array:
     """The Euclidean norm of all entries, without overflow and with derivative 0 at the origin."""
     largest = lax.stop_gradient(jnp.max(jnp.abs(x)))
-    squares = jnp.sum(ratio(x, largest) ** 2)
+    scaled = x * ratio(1, largest)
+    squares = jnp.vdot(scaled, scaled)
     return largest * jnp.sqrt(jnp.where(largest > 0, squares, 1))
 
 

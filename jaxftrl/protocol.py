@@ -8,9 +8,9 @@ import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
+from jaxftrl.compiling import compiled
 from jaxftrl.errors import raise_failure, warn_unconverged
 from jaxftrl.losses import Convex, Entries, as_array, densify, refuse_bad_values
-from jaxftrl.numerics import full_precision
 from jaxftrl.pytree import Module, cast, is_traced
 
 
@@ -81,14 +81,12 @@ class CheckedLearner(Module):
         warn_unconverged(what, state.gap)
 
 
-@jax.jit(static_argnums=1)
-@full_precision
+@compiled(1)
 def _start(learner: CheckedLearner, dtype: np.dtype) -> Any:
     return cast(cast(learner, dtype).begin(dtype), dtype)
 
 
-@jax.jit
-@full_precision
+@compiled()
 def _update(learner: CheckedLearner, state: Any, loss: Any) -> Any:
     x = state.x
     if isinstance(loss, Convex):

@@ -26,13 +26,14 @@ class Schedule(Rate):
 
 
 class Decay(Rate):
-    """scale / t^power in round t = 1, 2, …. Unlike a closure's, its numbers never recompile."""
+    """scale / t^power in round t = 1, 2, …. Unlike a closure's, its scale never recompiles."""
 
     scale: Scalar = positive()
-    power: Scalar = positive(default=0.5)
+    power: float = static(default=0.5)
 
     def __call__(self, count: Array) -> Array:
-        return self.scale / (count + 1).astype(jnp.result_type(self.scale)) ** self.power
+        t = (count + 1).astype(jnp.result_type(self.scale))
+        return self.scale / (jnp.sqrt(t) if self.power == 0.5 else t**self.power)
 
 
 class Adaptive(Module):

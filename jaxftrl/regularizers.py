@@ -24,7 +24,15 @@ from jaxftrl.eigen import (
     divided_differences,
     symmetric,
 )
-from jaxftrl.numerics import find_root, full_precision, negligible, norm, ratio, roundoff
+from jaxftrl.numerics import (
+    column_sums,
+    find_root,
+    full_precision,
+    negligible,
+    norm,
+    ratio,
+    roundoff,
+)
 from jaxftrl.pytree import Module, Scalar, cast, float_dtype, is_traced, positive, static
 
 
@@ -138,8 +146,8 @@ class Separable(Regularizer):
         return None
 
     def rise_of_gram(self, factor: Array) -> Array:
-        """R(VVᵀ) − R(0). VᵀV has the same eigenvalues and, unlike VVᵀ, keeps zeros exact."""
-        return jnp.sum(self.rise(jnp.maximum(jnp.linalg.eigvalsh(factor.T @ factor), 0)))
+        """R(VᵀV) − R(0). VVᵀ has the same eigenvalues and, unlike VᵀV, keeps zeros exact."""
+        return jnp.sum(self.rise(jnp.maximum(jnp.linalg.eigvalsh(factor @ factor.T), 0)))
 
     def bends_down(self, lower: Array, upper: Array) -> Array:
         """Whether f is found not to be strictly convex between `lower` and `upper`."""
@@ -250,10 +258,10 @@ class LogDet(_Logarithmic):
     decision_ndim = 2
 
     def rise_of_gram(self, factor: Array) -> Array:
-        gram = factor.T @ factor / self.epsilon
+        gram = factor @ factor.T / self.epsilon
         below = jnp.tril(cholesky(add_diagonal(gram, jnp.ones((), gram.dtype))), -1)
         # The pivots less 1, taken from `gram` because a large ε rounds them away in the factor.
-        return -jnp.sum(jnp.log1p(jnp.diagonal(gram) - jnp.sum(below**2, axis=1)))
+        return -jnp.sum(jnp.log1p(jnp.diagonal(gram) - column_sums(below.T**2)))
 
     def _gradient(self, x: Array) -> Array:
         factor = jnp.linalg.cholesky(add_diagonal(x, jnp.asarray(self.epsilon)))
@@ -285,10 +293,10 @@ class _Quadratic(Separable):
     def ridge_for(self, costs: Array, lower: Array, radius: Array) -> tuple[Array, Array]:
         unbounded = _downhill(costs, lower)
         shrink = jnp.maximum(norm(unbounded) / radius, 1)
-        return unbounded / shrink, shrink - 1
+        return unbounded * (1 / shrink), shrink - 1
 
     def rise_of_gram(self, factor: Array) -> Array:
-        return self._value(factor.T @ factor)
+        return self._value(factor @ factor.T)
 
     def _value(self, x: Array) -> Array:
         return jnp.sum(self.scalar(x))
@@ -337,7 +345,7 @@ class _Entropic(Separable):
         return top * jnp.exp(-excess)
 
     def top_share(self, excess: Array, total: Array) -> Array:
-        return total / jnp.sum(jnp.exp(-excess))
+        return total / column_sums(jnp.exp(-excess))
 
     def dual_norm(self, loss: Array, domain: Domain) -> Array:
         # Pinsker's inequality, for a total other than 1 too.

@@ -1,5 +1,6 @@
 """`simulate`: play a learner against a stream of losses, in one compiled scan."""
 
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -8,9 +9,11 @@ import numpy as np
 from jax import Array, lax
 
 from jaxftrl import losses as loss_kinds
+from jaxftrl.compiling import as_one_kernel, compiled, is_top_level
 from jaxftrl.errors import raise_failure, warn_unconverged
+from jaxftrl.learners import FTRL, OMD
 from jaxftrl.losses import Adversary, Convex, Entries, Stream
-from jaxftrl.numerics import Sum, full_precision
+from jaxftrl.numerics import Sum
 from jaxftrl.protocol import Learner
 from jaxftrl.pytree import Module, float_dtype, is_traced, static
 
@@ -60,10 +63,17 @@ def as_pytree(learner: Learner) -> Any:
     return _Fixed(learner) if jax.tree_util.all_leaves([learner]) else learner
 
 
-@jax.jit(static_argnums=3)
-@full_precision
 def play(learner: Learner, losses: Stream, state: Any, keep_decisions: bool) -> Run:
     """`simulate` without the checks that only the host can make."""
+    one_kernel = isinstance(learner, FTRL | OMD) and learner.is_plain_arithmetic()
+    one_kernel = one_kernel and is_top_level() and not isinstance(losses, Module)
+    return _play(learner, losses, state, keep_decisions, one_kernel)
+
+
+@compiled(3, 4)
+def _play(
+    learner: Learner, losses: Stream, state: Any, keep_decisions: bool, one_kernel: bool
+) -> Run:
     if state is None:
         dtype = float_dtype(losses)
         state = learner.init() if dtype == jnp.result_type(float) else learner.init(dtype)
@@ -94,9 +104,9 @@ def play(learner: Learner, losses: Stream, state: Any, keep_decisions: bool) -> 
             summed = Sum.of(jnp.zeros_like(first))
     elif isinstance(losses, Convex):
         data = losses.data
-    (state, _, summed), (values, gaps, decisions, revealed) = lax.scan(
-        one_round, (state, opponent, summed), data, length=rounds
-    )
+    scan = functools.partial(lax.scan, one_round, (state, opponent, summed), data, length=rounds)
+    (state, _, summed), records = as_one_kernel(scan) if one_kernel else scan()
+    values, gaps, decisions, revealed = records
     converged = getattr(state, "converged", True) & jnp.all(jnp.isfinite(values))
     values = jnp.where(jnp.isfinite(values) & ~jnp.isnan(gaps), values, jnp.nan)
     revealed = revealed if summed is None else summed.value[None]

@@ -12,6 +12,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxftrl.comparator import Best, find_best, regret, regret_curve
+from jaxftrl.compiling import compiled, is_top_level
 from jaxftrl.dispatch import run_jobs
 from jaxftrl.errors import warn_unconverged
 from jaxftrl.grid import Sweep
@@ -74,8 +75,7 @@ def sweep(
         raise ValueError("curves need streams of one length; sweep each length on its own")
     vectorise = batching == "vmap" or (batching == "auto" and jax.default_backend() != "cpu")
 
-    # Inside jit every new array is traced, whatever the arguments are.
-    learners = None if is_traced((grid, streams, jnp.zeros(0))) else _learners(make_learner, grid)
+    learners = _learners(make_learner, grid) if is_top_level() else None
     first = learners[0] if learners else make_learner(**{k: v[0] for k, v in grid.items()})
     if chunk_size is None:
         chunk_size = max(
@@ -83,7 +83,7 @@ def sweep(
         )
         chunk_size = min(chunk_size, 32) if jax.default_backend() == "cpu" else chunk_size
     width = whole_number("chunk_size", chunk_size) if vectorise else None
-    if learners is None or _hides_tracers(learners, streams):
+    if learners is None:
         cells = _traced(make_learner, grid, streams, curves, width)
     else:
         cells = _on_host(learners, streams, curves, width, progress)
@@ -128,13 +128,11 @@ def _streams(losses: Any, seeds: Any) -> tuple[list[Stream], dict[str, Any]]:
     return [as_stream(each(seed=seed) if callable(each) else each) for each, seed in pairs], axes
 
 
-def _learners(make: Callable[..., Any], grid: dict[str, Any]) -> list[Any] | None:
-    """Build every learner, which checks its numbers. None if `make` closes over traced ones."""
+def _learners(make: Callable[..., Any], grid: dict[str, Any]) -> list[Any]:
+    """Build every learner, which checks its numbers."""
     lists = [values if isinstance(values, tuple) else values.tolist() for values in grid.values()]
     settings = [dict(zip(grid, values, strict=True)) for values in itertools.product(*lists)]
     learners = [as_pytree(make(**setting)) for setting in settings]
-    if is_traced(learners[0]):
-        return None
     if _alike(learners) or any(isinstance(values, tuple) for values in grid.values()):
         return learners
     deferred = [_Deferred(make, setting) for setting in settings]
@@ -149,17 +147,7 @@ def _alike(learners: list[Any]) -> bool:
     return len({jax.tree.structure(learner) for learner in learners}) == 1
 
 
-def _hides_tracers(learners: list[Any], streams: list[Stream]) -> bool:
-    """Whether a user's function closes over a value that is being differentiated or mapped."""
-    trace = jax.make_jaxpr(lambda *given: play(*given, None, False))
-    return any(is_traced(trace(learners[0], stream).consts) for stream in _kinds(streams))
-
-
-def _kinds(streams: list[Stream]) -> Iterable[Stream]:
-    return {jax.tree.structure(stream): stream for stream in streams}.values()
-
-
-@jax.jit(static_argnums=3)
+@compiled(3)
 def _summarise(run: Run, best: Best, stream: Stream, curves: bool) -> _Cell:
     curve = regret_curve(run, best, stream) if curves else None
     return _Cell(regret(run, best), run.converged & best.converged, run.gaps.max(initial=0), curve)
@@ -176,7 +164,7 @@ def _best_for(learner: Any, stream: Stream) -> Best:
     return find_best(learner.domain, stream)
 
 
-@jax.jit(static_argnums=2)
+@compiled(2)
 def _cells(learners: Any, stream: Stream, curves: bool) -> _Cell:
     return jax.vmap(lambda learner: _cell(learner, stream, curves))(learners)
 

@@ -10,6 +10,7 @@ import optax
 from jax import Array
 
 from jaxftrl import streams
+from jaxftrl.compiling import compiled
 from jaxftrl.errors import warn_unconverged
 from jaxftrl.losses import Entries
 from jaxftrl.pytree import require_positive, whole_number
@@ -64,7 +65,7 @@ def descend(
         table = sweep(make_learner, losses, **{k: jnp.exp(log)[None] for k, log in logs.items()})
         return table.worst().sum(), (table.converged.all(), table.gap.max())
 
-    evaluate = jax.jit(jax.value_and_grad(worst, has_aux=True))
+    evaluate = compiled()(jax.value_and_grad(worst, has_aux=True))
     logs: Any = {name: jnp.log(float(value)) for name, value in initial.items()}
     state, rows = optimizer.init(logs), []
     for step in range(steps + 1):

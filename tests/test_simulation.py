@@ -10,7 +10,6 @@ from catalogue import MATRIX_DOMAINS, NONNEGATIVE_DOMAINS, SIGNED_DOMAINS, minim
 import jaxftrl as jf
 from jaxftrl import domains as dom
 from jaxftrl import regularizers as reg
-from jaxftrl.simulation import play
 
 pytestmark = pytest.mark.usefixtures("x64")
 DOMAINS = MATRIX_DOMAINS + NONNEGATIVE_DOMAINS + SIGNED_DOMAINS
@@ -98,7 +97,7 @@ def test_memory_does_not_grow_as_rounds_times_entries():
         jf.FTRL(reg.Frobenius(), dom.TraceBall(50), 0.1),
         jf.streams.noise(50, 100_000),
     )
-    memory = play.lower(learner, losses, None, False).compile().memory_analysis()
+    memory = jax.jit(jf.simulate).lower(learner, losses).compile().memory_analysis()
     assert memory.temp_size_in_bytes + memory.output_size_in_bytes < 100 * 100_000
 
 

@@ -31,7 +31,10 @@ class Iterate(NamedTuple):
 
 
 class Minimum(NamedTuple):
-    """The minimiser and its certificate. `x` is NaN if the function was found not to be convex."""
+    """The minimiser and its certificate. `gap` is NaN if the function is found not to be convex.
+
+    `iterate` lies a little earlier on the path, where the Newton matrix still yields derivatives.
+    """
 
     x: Array
     gap: Array
@@ -75,6 +78,17 @@ class Program(NamedTuple):
     def priced(self, u: Array, prices: Array, cone_prices: list[Array]) -> Array:
         """The constraints' share of the Lagrangian."""
         return -_pair(self.constraints(u), (prices, cone_prices))
+
+    def tangential(self, vectors: Array) -> Array:
+        """The part of a vector, or of each row of a matrix, that keeps the equality."""
+        normal = self.normal()
+        return vectors - (vectors @ ratio(normal, jnp.sum(normal)))[..., None] * normal
+
+    def gap(self, at: Iterate, width: Array) -> Array:
+        """The Lagrangian is convex, so its tangent plane bounds it below over the whole domain."""
+        prices = (at.prices, at.cone_prices)
+        slope = jax.grad(lambda u: self.objective(u) + self.priced(u, *prices))(at.u)
+        return jnp.abs(self.priced(at.u, *prices)) + norm(self.tangential(slope)) * width
 
     def barrier_model(self, u: Array, at: Iterate) -> Array:
         """A function whose Hessian at `at.u` is the constraints' share of the Newton matrix."""
@@ -137,7 +151,7 @@ def _advance(program: Program, now: Iterate, curvature: Array, t: Array) -> tupl
     inverses = [_inverse(cone) for cone in cones]
     central = (t / slacks, [t * inverse for inverse in inverses])
     gradient = jax.grad(lambda u: program.objective(u) + program.priced(u, *central))(now.u)
-    gradient -= program.normal() * ratio(program.normal() @ gradient, jnp.sum(program.normal()))
+    gradient = program.tangential(gradient)
     step = program.newton_step(now, curvature, gradient, 0 * t)
     value, decrement = merit(now.u), -gradient @ step
     noise = (
@@ -168,61 +182,66 @@ def _advance(program: Program, now: Iterate, curvature: Array, t: Array) -> tupl
     return Iterate(now.u + _backtrack(descends, t) * step, *blend(price_length)), decrement
 
 
+class _Search(NamedTuple):
+    now: Iterate
+    t: Array
+    best: Iterate
+    gap: Array
+    mild: Iterate
+    convex: Array
+    idle: Array
+    steps: Array
+
+
 def _solve(program: Program, _: None) -> Minimum:
     domain, dtype, eps = program.domain, program.cost.dtype, roundoff(program.cost)
-    u, normal = program.coordinates(domain.centre(dtype)), program.normal()
-    if len(u) > MAX_VARIABLES:
-        raise ValueError(
-            f"the general solver takes at most {MAX_VARIABLES:,} free entries, not {len(u):,}; "
-            "use a built-in regularizer or Spectral on a built-in domain, with linear losses"
-        )
-    width = domain.diameter(dtype)
-    slacks, cones = program.constraints(u)
-    count = len(slacks) + sum(len(cone) for cone in cones)
-    project = add_diagonal(-jnp.outer(normal, ratio(normal, jnp.sum(normal))), jnp.ones((), dtype))
-
-    def gap_at(now: Iterate) -> Array:
-        # The Lagrangian is convex, so its tangent plane bounds it below over the whole domain.
-        def lagrangian(u: Array) -> Array:
-            return program.objective(u) + program.priced(u, now.prices, now.cone_prices)
-
-        paired = _pair(program.constraints(now.u), (now.prices, now.cone_prices))
-        return jnp.abs(paired) + norm(project @ jax.grad(lagrangian)(now.u)) * width
-
-    def iterate(carry: tuple) -> tuple:
-        now, t, best, least, _, idle, steps = carry
-        curvature = _hessian(program.objective, now.u)
-        margin = eps**0.5 * (jnp.max(jnp.abs(curvature)) + scale / width**2)
-        convex = jnp.isfinite(cholesky(add_diagonal(project @ curvature @ project, margin))[-1, -1])
-        now, decrement = _advance(program, now, curvature, t)
-        gap = gap_at(now)
-        improved = gap < least
-        best, least = select(improved, (now, gap), (best, least))
-        idle = jnp.where(jnp.isfinite(gap), (idle + (t <= 1e4 * last_t)) * ~improved, MAX_STEPS)
-        t = jnp.where(decrement < t * count**0.5, jnp.maximum(0.15 * t, last_t), t)
-        return now, t, best, least, convex | ~jnp.isfinite(curvature).all(), idle, steps + 1
-
-    def unfinished(carry: tuple) -> Array:
-        _, _, _, least, convex, idle, steps = carry
-        return (least > 3 * count * last_t) & convex & (idle < 6) & (steps < MAX_STEPS)
-
     probes = jax.vmap(program.coordinates)(domain.landmarks(dtype))
+    centre, width = probes[0], domain.diameter(dtype)
+    if len(centre) > MAX_VARIABLES:
+        raise ValueError(
+            f"the general solver takes at most {MAX_VARIABLES:,} free entries, not "
+            f"{len(centre):,}; use a built-in regularizer or Spectral, and linear losses"
+        )
     heights, slopes = jax.vmap(jax.value_and_grad(program.objective))(probes)
     scale = norm(slopes[0]) * width + jnp.nanmax(heights) - jnp.nanmin(heights)
     scale = jnp.where(scale == 0, 1, scale)
-    t, last_t = 0.1 * scale / count, by_precision(u, 3e-7, 1e-13) * scale / count
-    start = Iterate(u, t / slacks, [t * _inverse(cone) for cone in cones])
-    _, _, best, gap, convex, *_ = lax.while_loop(
-        unfinished, iterate, (start, t, start, gap_at(start), True, 0, 0)
-    )
+    slacks, cones = program.constraints(centre)
+    count = len(slacks) + sum(len(cone) for cone in cones)
+    first_t, last_t = 0.1 * scale / count, by_precision(scale, 3e-7, 1e-13) * scale / count
+
+    def iterate(search: _Search) -> _Search:
+        curvature = _hessian(program.objective, search.now.u)
+        margin = eps**0.5 * (jnp.max(jnp.abs(curvature)) + scale / width**2)
+        bends = add_diagonal(program.tangential(program.tangential(curvature).T), margin)
+        convex = jnp.isfinite(cholesky(bends)[-1, -1]) | ~jnp.isfinite(margin)
+        now, decrement = _advance(program, search.now, curvature, search.t)
+        gap, t = program.gap(now, width), search.t
+        improved, centred = gap < search.gap, decrement < t * count**0.5
+        idle = (search.idle + (t <= 1e4 * last_t)) * ~improved
+        return _Search(
+            now,
+            jnp.where(centred, jnp.maximum(0.15 * t, last_t), t),
+            *select(improved, (now, gap), (search.best, search.gap)),
+            select(centred & (t >= eps**0.65 * scale / count), now, search.mild),
+            convex,
+            jnp.where(jnp.isfinite(gap), idle, MAX_STEPS),
+            search.steps + 1,
+        )
+
+    def unfinished(search: _Search) -> Array:
+        hopeful = search.convex & (search.idle < 6) & (search.steps < MAX_STEPS)
+        return hopeful & (search.gap > 3 * count * last_t)
+
+    start = Iterate(centre, first_t / slacks, [first_t * _inverse(cone) for cone in cones])
+    yes, zero = jnp.array(True), jnp.array(0)
+    search = _Search(start, first_t, start, program.gap(start, width), start, yes, zero, zero)
+    _, _, best, gap, mild, convex, *_ = lax.while_loop(unfinished, iterate, search)
+    # A convex function lies above its tangent planes, also where the search never went.
     value, slope = jax.value_and_grad(program.objective)(best.u)
-    below_tangent = value + (probes - best.u) @ slope - heights > eps**0.5 * (
-        scale + jnp.abs(value)
-    )
-    x = jnp.where(
-        convex & ~below_tangent.any() & jnp.isfinite(value), program.decision(best.u), jnp.nan
-    )
-    return Minimum(x, gap, gap <= by_precision(u, 1e-3, 1e-8) * scale, best)
+    overhang = value + (probes - best.u) @ slope - heights
+    convex &= ~jnp.any(overhang > eps**0.5 * (scale + jnp.abs(value))) & jnp.isfinite(value)
+    converged = gap <= by_precision(scale, 1e-3, 1e-8) * scale
+    return Minimum(program.decision(best.u), jnp.where(convex, gap, jnp.nan), converged, mild)
 
 
 def _linearise(program: Program, solution: Minimum) -> Minimum:

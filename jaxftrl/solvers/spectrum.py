@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxftrl.domains import Limits
-from jaxftrl.numerics import find_root, implicit, negligible, norm, ratio, roundoff
+from jaxftrl.numerics import column_sums, find_root, implicit, negligible, norm, ratio, roundoff
 from jaxftrl.pytree import cast
 from jaxftrl.regularizers import Separable
 
@@ -81,7 +81,7 @@ def _fill_total(
 
     if limits.upper is None:
         anchor, least = jnp.min(costs), total / len(costs)
-        top = f.top_share(costs - anchor, total)
+        top = f.top_share(jnp.maximum(costs - anchor, 0), total)
     else:
         ranked, index = jnp.sort(costs), jnp.zeros((), int)
         for bit in reversed(range((len(costs) - 1).bit_length())):
@@ -167,11 +167,11 @@ def certify(costs: Array, limits: Limits, spectrum: Spectrum) -> tuple[Array, Ar
     x, eps = spectrum.x, roundoff(costs)
     miss, worth = jnp.zeros((), x.dtype), jnp.abs(spectrum.multiplier)
     if limits.radius is not None:
-        miss, worth = jnp.sum((x / limits.radius) ** 2) - 1, worth * limits.radius**2 / 2
+        miss, worth = (x @ x) / limits.radius**2 - 1, worth * limits.radius**2 / 2
     elif limits.total is not None:
-        miss, worth = jnp.sum(x) / limits.total - 1, worth * limits.total
+        miss, worth = column_sums(x) / limits.total - 1, worth * limits.total
     miss = jnp.where(limits.exact | (worth > 0), jnp.abs(miss), 0)
-    rounding = 4 * eps * jnp.sum(jnp.abs(costs * x))
+    rounding = 4 * eps * jnp.abs(costs) @ jnp.abs(x)
     return worth * miss + rounding, miss <= eps**0.5
 
 

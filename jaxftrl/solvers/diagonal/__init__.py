@@ -11,60 +11,86 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxftrl.domains import Domain
-from jaxftrl.numerics import by_precision, implicit, select, when
+from jaxftrl.numerics import by_precision, implicit, ratio, when
 from jaxftrl.regularizers import Linear, Separable
 from jaxftrl.solvers.diagonal import derivative, interior, newton, rank_one
 from jaxftrl.solvers.diagonal.dual import Answer, Point, Problem, certify, evaluate, pose
 
 
 class Memory(NamedTuple):
-    """An answer, and what else the solve of a nearby problem can start from."""
+    """What the solve of a nearby problem can start from.
 
-    answer: Answer
-    point: Point
-    is_rank_one: Array
+    `vectors` stacks v, which is 0 unless the answer was vvᵀ, on the vectors of the last `Point`.
+    They share an array because each array in a state costs a call from Python some microseconds.
+    """
+
+    rows: Array
+    vectors: Array
+
+    @classmethod
+    def blank(cls, cost: Array) -> "Memory":
+        """The memory of no problem: μ = 0 and nothing to extrapolate from."""
+        return cls(jnp.zeros_like(cost), jnp.zeros((7, len(cost)), cost.dtype))
+
+    @classmethod
+    def of(cls, v: Array, point: Point) -> "Memory":
+        parts = [v, point.mu, point.s, point.x, point.gain, point.share, point.excess]
+        return cls(point.rows, jnp.stack(parts))
+
+    def point(self) -> Point:
+        _, mu, s, x, gain, share, excess = self.vectors
+        return Point(mu, 0 * mu[0], self.rows, s, x, gain, share, excess, 0 * mu[0])
 
 
-def blank_memory(cost: Array) -> Memory:
-    """The memory of no problem: μ = 0 and nothing to extrapolate from."""
-    matrix, vector, zero = jnp.zeros_like(cost), jnp.zeros_like(cost[0]), jnp.zeros_like(cost[0, 0])
-    no = jnp.array(False)
-    point = Point(vector, zero, matrix, vector, vector, vector, vector, vector, zero)
-    return Memory(Answer(matrix, zero, vector, zero, no), point, no)
-
-
-def solve(f: Separable, domain: Domain, cost: Array, memory: Memory | None, rough: bool) -> Memory:
+def solve(
+    f: Separable, domain: Domain, cost: Array, memory: Memory | None, rough: bool
+) -> tuple[Answer, Memory]:
     """Solve, starting from `memory`. If `rough`, X is wanted to about 1e-6·β and not 1e-10·β."""
 
-    def linearise(problem: tuple, solved: Memory) -> Memory:
-        return solved._replace(answer=derivative.linearise(*problem, solved.answer))
+    def linearise(problem: tuple, solved: tuple[Answer, Memory]) -> tuple[Answer, Memory]:
+        return derivative.linearise(*problem, solved[0]), solved[1]
 
     return implicit(functools.partial(_solve, rough=rough), linearise)((f, domain, cost), memory)
 
 
-def _solve(given: tuple, memory: Memory | None, rough: bool) -> Memory:
+def _solve(given: tuple, memory: Memory | None, rough: bool) -> tuple[Answer, Memory]:
     problem = pose(*given)
     cost = problem.cost
-    tolerance = by_precision(cost, 2e-6, 1e-6 if rough else 1e-11)
     gap_tolerance = by_precision(cost, 1e-4, 1e-6 if rough else 1e-8)
-    previous, start, was_rank_one = memory or blank_memory(cost)
-    answer = previous._replace(found=jnp.array(False))
-    if memory is not None:
-        answer = when(was_rank_one, lambda old: rank_one.solve(problem, old, tolerance), answer)
+    finest, coarsest = by_precision(cost, 2e-6, 1e-11), by_precision(cost, 2e-6, 1e-6)
+    # Just below τ = Nβ, the little slack that is left must still go to the right entries.
+    slack = len(cost) - problem.tau / problem.beta
+    tolerance = jnp.where(slack > finest, 1e-4 * slack, 1).clip(
+        finest, coarsest if rough else finest
+    )
 
-    def solve_in_full(_: Memory) -> Memory:
-        point = select(was_rank_one, start._replace(mu=previous.mu, x=0 * start.x), start)
-        solved = answer
+    def shortcut(solved: tuple[Answer, Memory]) -> tuple[Answer, Memory]:
+        rows, vectors = solved[1]
+        answer, v = rank_one.solve(problem, vectors[0], vectors[1] > 0, tolerance)
+        moved = jnp.concatenate([jnp.stack([v, answer.mu]), vectors[2:]])
+        return answer, Memory(rows, jnp.where(answer.found, moved, vectors))
+
+    def in_full(solved: tuple[Answer, Memory]) -> tuple[Answer, Memory]:
+        answer, point = solved[0], solved[1].point()
         if not isinstance(problem.f, Linear):
-            point, solved = newton.solve(problem, point, answer, tolerance, gap_tolerance)
-        point, solved = when(
-            ~solved.found, lambda _: _fall_back(problem, gap_tolerance), (point, solved)
+            point, answer = newton.solve(problem, point, answer, tolerance, gap_tolerance)
+        point, answer = when(
+            ~answer.found, lambda _: _fall_back(problem, gap_tolerance), (point, answer)
         )
-        is_rank_one = jnp.sum((solved.x / problem.tau) ** 2) > 1 - 10 * tolerance
+        column = answer.x[jnp.argmax(jnp.diagonal(answer.x))]
+        v = ratio(column, jnp.sqrt(jnp.max(column)))
+        is_rank_one = (v @ v > (1 - 10 * tolerance) * problem.tau) & (point.x[1:2] == 0).all()
         is_rank_one &= jnp.logical_not(problem.f.is_steep(cost))
-        return Memory(solved, point, is_rank_one)
+        # The shortcut will leave Q behind, so Newton's method must not extrapolate from it.
+        mu, x = jnp.where(is_rank_one, answer.mu, point.mu), point.x * ~is_rank_one
+        return answer, Memory.of(v * is_rank_one, point._replace(mu=mu, x=x))
 
-    return when(~answer.found, solve_in_full, Memory(answer, start, was_rank_one))
+    zero = jnp.zeros_like(problem.tau)
+    solved = Answer(jnp.zeros_like(cost), zero, jnp.zeros_like(cost[0]), zero, jnp.array(False))
+    solved = (solved, memory or Memory.blank(cost))
+    if memory is not None:
+        solved = when(jnp.any(memory.vectors[0] != 0), shortcut, solved)
+    return when(~solved[0].found, in_full, solved)
 
 
 def _fall_back(problem: Problem, gap_tolerance: float) -> tuple[Point, Answer]:
@@ -72,6 +98,7 @@ def _fall_back(problem: Problem, gap_tolerance: float) -> tuple[Point, Answer]:
     mu, nu = multipliers[:-1], multipliers[-1]
     point = evaluate(problem, mu)
     x, gap = certify(problem, factor, point)
+    gap += 0 * problem.size  # NaN if the cost is not finite.
     # Each multiplier times its slack tends to 0, so the smaller of the two is 0 in the limit.
     mu *= mu * problem.tau >= (1 - jnp.diagonal(x) / problem.beta) * problem.range
     answer = Answer(x, gap, mu, nu, gap <= gap_tolerance * problem.scale(x))

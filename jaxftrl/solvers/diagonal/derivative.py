@@ -32,7 +32,7 @@ def linearise(f: Separable, domain: Domain, cost: Array, answer: Answer) -> Answ
     at_kink = implied & (tau <= n * beta * (1 + 4 * roundoff(cost)))
     targets = beta + jnp.where(at_kink & weakest, (tau - n * beta) / (2 * jnp.sum(weakest)), 0)
 
-    gains, basis = point.gains(), point.basis
+    gains, basis = point.gains(), point.rows.T
     slopes = f.slope(jnp.where(point.x > 0, point.x, problem.beta))
     change = add_diagonal(basis.T @ cost @ basis, slopes)
     held = add_diagonal(point.response(gains, change), point.share * tau)
@@ -46,9 +46,9 @@ def linearise(f: Separable, domain: Domain, cost: Array, answer: Answer) -> Answ
 def _inverse_hessian(point: Point, gains: Array, binding: Array) -> Array:
     """The pseudo-inverse of the dual's negated Hessian on the binding constraints."""
     mixing = add_diagonal(gains, -jnp.diagonal(gains))
-    centred = point.basis**2 - (point.basis**2 @ point.share)[:, None]
-    hessian = diagonal_map(point.basis, mixing, jnp.sum(point.x > 0))
-    hessian += (centred * point.gain) @ centred.T
+    centred = point.rows**2 - point.share @ point.rows**2
+    hessian = diagonal_map(point.rows.T, mixing, jnp.sum(point.x > 0))
+    hessian += (centred.T * point.gain) @ centred
     weights = ratio(binding * 1.0, jnp.sqrt(jnp.diagonal(hessian))).astype(gains.dtype)
     scale = jnp.outer(weights, weights)
     return scale * jnp.linalg.pinv(scale * hessian, hermitian=True)

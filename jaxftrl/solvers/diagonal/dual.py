@@ -10,33 +10,38 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxftrl.domains import Domain, Limits
-from jaxftrl.eigen import add_diagonal, decompose, divided_differences
-from jaxftrl.numerics import ratio, roundoff
+from jaxftrl.eigen import add_diagonal, decompose, divided_differences, gram
+from jaxftrl.numerics import column_sums, ratio, roundoff, sum_all
 from jaxftrl.pytree import cast
 from jaxftrl.regularizers import Separable
 from jaxftrl.solvers import spectrum
 
 
 class Problem(NamedTuple):
-    """A problem with β ≤ τ ≤ Nβ. `range` is H₀, the range of R over the domain."""
+    """A problem with β ≤ τ ≤ Nβ. `range` is H₀, the range of R over the domain.
+
+    `size`, the largest absolute row sum of C, lies between ‖C‖₂ and √N times that.
+    """
 
     f: Separable
     cost: Array
     beta: Array
     tau: Array
     range: Array
+    size: Array
 
     def scale(self, x: Array) -> Array:
         """What gaps are measured against: at most H₀ + ‖C‖₂τ."""
-        size = jnp.maximum(jnp.max(jnp.abs(self.cost)) * self.tau, jnp.abs(jnp.sum(self.cost * x)))
-        return self.range + size
+        spectral = self.size / len(x) ** 0.5
+        return self.range + jnp.maximum(spectral * self.tau, jnp.abs(sum_all(self.cost * x)))
 
 
 def pose(f: Separable, domain: Domain, cost: Array) -> Problem:
     """Tighten each of β and τ by what the other implies."""
     limits = cast(domain.limits(), cost.dtype)
     tau = limits.largest(domain.n)
-    return Problem(f, cost, jnp.minimum(limits.diagonal, tau), tau, f.range(domain, cost.dtype))
+    beta, size = jnp.minimum(limits.diagonal, tau), jnp.max(column_sums(jnp.abs(cost)))
+    return Problem(f, cost, beta, tau, f.range(domain, cost.dtype), size)
 
 
 class Answer(NamedTuple):
@@ -50,11 +55,14 @@ class Answer(NamedTuple):
 
 
 class Point(NamedTuple):
-    """The dual at μ. `gain` is −dx/ds, and `share` is the part of it that the trace takes back."""
+    """The dual at μ. `gain` is −dx/ds, and `share` is the part of it that the trace takes back.
+
+    `rows` is Qᵀ. Products whose left factor is transposed take twice as long, and this avoids them.
+    """
 
     mu: Array
     nu: Array
-    basis: Array
+    rows: Array
     s: Array
     x: Array
     gain: Array
@@ -68,7 +76,7 @@ class Point(NamedTuple):
 
     def rotate(self, diagonal: Array) -> Array:
         """Diag(diagonal) in the basis Q."""
-        return (self.basis.T * diagonal) @ self.basis
+        return (self.rows * diagonal) @ self.rows.T
 
     def response(self, gains: Array, change: Array) -> Array:
         """dX for a change in C + Diag μ, both in the basis Q, once ν has adjusted."""
@@ -76,7 +84,7 @@ class Point(NamedTuple):
 
     def diagonal_of(self, rotated: Array) -> Array:
         """The diagonal of a matrix that is written in the basis Q."""
-        return jnp.sum((self.basis @ rotated) * self.basis, axis=1)
+        return column_sums((rotated @ self.rows) * self.rows)
 
     def trace_shift(self, change: Array) -> Array:
         """dν for a change in C + Diag μ that is written in the basis Q."""
@@ -96,9 +104,9 @@ def evaluate(problem: Problem, mu: Array, guess: Array | None = None) -> Point:
     gain = spectrum.compliance(problem.f, filled, limits)
     share = ratio(gain, jnp.sum(gain)) * (filled.multiplier > 0)
     x, nu = filled.x, filled.multiplier
-    excess = jnp.sum(basis**2 * x, axis=1) - problem.beta
+    excess = x @ basis.T**2 - problem.beta
     value = jnp.sum(problem.f.rise(x) + (s + nu) * x - problem.beta * mu) - nu * problem.tau
-    return Point(mu, nu, basis, s, x, gain, share, excess, value)
+    return Point(mu, nu, basis.T, s, x, gain, share, excess, value)
 
 
 def diagonal_map(basis: Array, gains: Array, rank: Array | int) -> Array:
@@ -112,16 +120,16 @@ def diagonal_map(basis: Array, gains: Array, rank: Array | int) -> Array:
 
 
 def shrink_to_fit(problem: Problem, factor: Array) -> Array:
-    """Scale the rows of V down until VVᵀ is feasible."""
-    diagonal = jnp.sum(factor**2, axis=1)
+    """Scale the columns of V down until VᵀV is feasible."""
+    diagonal = column_sums(factor**2)
     shrink = problem.beta / jnp.maximum(diagonal, problem.beta)
     shrink *= problem.tau / jnp.maximum(jnp.sum(shrink * diagonal), problem.tau)
-    return jnp.sqrt(shrink)[:, None] * factor
+    return jnp.sqrt(shrink) * factor
 
 
 def certify(problem: Problem, factor: Array, point: Point) -> tuple[Array, Array]:
-    """Turn a nearly feasible VVᵀ into a feasible X, and bound its gap by the dual at `point`."""
+    """Turn a nearly feasible VᵀV into a feasible X, and bound its gap by the dual at `point`."""
     factor = shrink_to_fit(problem, factor)
-    x = factor @ factor.T
-    primal = problem.f.rise_of_gram(factor) + jnp.sum(problem.cost * x)
+    x = gram(factor)
+    primal = problem.f.rise_of_gram(factor) + sum_all(problem.cost * x)
     return x, jnp.maximum(primal - point.value, 0) + point.noise(problem)

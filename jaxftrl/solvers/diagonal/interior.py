@@ -13,7 +13,7 @@ from jax import Array, lax
 from jax.scipy.linalg import cho_solve
 
 from jaxftrl.eigen import add_diagonal, cholesky, compose, decompose, divided_differences, symmetric
-from jaxftrl.numerics import by_precision, negligible, roundoff, select
+from jaxftrl.numerics import by_precision, column_sums, negligible, roundoff, select
 from jaxftrl.regularizers import Linear, Separable
 from jaxftrl.solvers.diagonal.dual import Problem, diagonal_map
 
@@ -52,13 +52,13 @@ class _Model(NamedTuple):
 
 
 def solve(problem: Problem) -> tuple[Array, Array]:
-    """Return V and y, where VVᵀ is the solution and y holds μ and then ν."""
-    f, cost, beta, tau, _ = problem
+    """Return V and y, where VᵀV is the solution and y holds μ and then ν."""
+    f, cost, beta, tau, *_ = problem
     n, eps = len(cost), roundoff(cost)
     # Loosen a bound that the other implies, or their multipliers would not be unique.
     bounds = jnp.append(jnp.full(n, beta * (1 + (beta >= tau))), tau * (1 + (tau >= n * beta)))
     level = tau / (2 * n)
-    size = jnp.max(jnp.sum(jnp.abs(cost), axis=1)) + jnp.abs(f.slope(level)) + problem.range / tau
+    size = problem.size + jnp.abs(f.slope(level)) + problem.range / tau
     # A small gap does not pin X, so go on until the barrier is small beside the regularizer too.
     strength = size if isinstance(f, Linear) else jnp.minimum(size, beta / f.compliance(beta))
     goal = (by_precision(cost, 1e-7, 1e-12) * strength + eps**1.5 * size) * level
@@ -73,7 +73,7 @@ def solve(problem: Problem) -> tuple[Array, Array]:
         error = now.barrier() + unsettled
         error += jnp.maximum(drift - by_precision(cost, 4e-6, 1e-11), 0) * size * level / 10
         better = error < least
-        best, least = select(better, ((factor, now.y), error), (best, least))
+        best, least = select(better, ((factor.T, now.y), error), (best, least))
         stalls = jnp.where(jnp.isfinite(length), (stalls + 1) * ~better, MAX_STEPS)
         return _advance(now, direction, length), best, least, stalls, count + 1
 
@@ -139,7 +139,7 @@ def _direction(f: Separable, now: _Iterate, shortfall: Array) -> tuple[tuple, Ar
 
         def refine(_: int, carry: tuple[Array, Array]) -> tuple[Array, Array]:
             rotated, dy = carry
-            pushed = _append_sum(jnp.sum((basis @ rotated) * basis, axis=1))
+            pushed = _append_sum(column_sums((rotated @ basis.T) * basis.T))
             more = cho_solve((factor, True), pushed + (aimed - now.slacks * dy) / now.y - shortfall)
             return rotated - gains * ((basis.T * (more[:n] + more[n])) @ basis), dy + more
 

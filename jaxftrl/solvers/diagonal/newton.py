@@ -8,8 +8,8 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxftrl.eigen import add_diagonal
-from jaxftrl.numerics import negligible, ratio, roundoff, select, when
+from jaxftrl.eigen import add_diagonal, gram
+from jaxftrl.numerics import column_sums, negligible, ratio, roundoff, select, sum_all, when
 from jaxftrl.solvers.diagonal.dual import Answer, Point, Problem, certify, evaluate
 
 MAX_EVALUATIONS = 16
@@ -33,7 +33,7 @@ class _Search(NamedTuple):
 
 
 def solve(
-    problem: Problem, start: Point, answer: Answer, tolerance: float, gap_tolerance: float
+    problem: Problem, start: Point, answer: Answer, tolerance: Array, gap_tolerance: float
 ) -> tuple[Point, Answer]:
     """Improve on `start`, a point of a nearby problem, unless `answer` is already found.
 
@@ -44,7 +44,7 @@ def solve(
     def iterate(search: _Search) -> _Search:
         point, answer, radius, evaluations = search
         is_stale = evaluations == 0
-        blank = _Step(0 * point.mu, jnp.zeros_like(point.basis), point.excess, 0 * radius)
+        blank = _Step(0 * point.mu, jnp.zeros_like(point.rows), point.excess, 0 * radius)
 
         def plan(step: _Step) -> _Step:
             gains = point.gains()
@@ -86,7 +86,7 @@ def solve(
         return ~search.answer.found & (search.evaluations < MAX_EVALUATIONS) & sound
 
     spread = problem.beta / problem.f.compliance(problem.beta)
-    radius = 10 * (jnp.max(jnp.abs(problem.cost)) + jnp.abs(problem.f.slope(problem.beta)) + spread)
+    radius = 10 * (problem.size + jnp.abs(problem.f.slope(problem.beta)) + spread)
     search = lax.while_loop(unfinished, iterate, _Search(start, answer, radius, jnp.array(0)))
     return search.point, search.answer
 
@@ -97,22 +97,34 @@ def _residual(point: Point) -> Array:
 
 
 def _answer_at(problem: Problem, point: Point) -> Answer:
-    factor = point.basis * jnp.sqrt(point.x)
-    return Answer(factor @ factor.T, 3 * point.noise(problem), point.mu, point.nu, jnp.array(True))
+    x = gram(jnp.sqrt(point.x)[:, None] * point.rows)
+    return Answer(x, 3 * point.noise(problem), point.mu, point.nu, jnp.array(True))
 
 
 def _forecast(problem: Problem, point: Point, gains: Array) -> Array:
-    """The dual's gradient for this problem, to first order, from a point of the previous one."""
-    rotated = point.basis.T @ (add_diagonal(problem.cost, point.mu) @ point.basis)
-    return point.excess + point.diagonal_of(point.response(gains, add_diagonal(rotated, -point.s)))
+    """The dual's gradient for this problem, to second order, from a point of the previous one.
+
+    A sparse off-diagonal loss moves the diagonal mostly at second order, so first order is no use.
+    """
+    change = add_diagonal(
+        point.rows @ add_diagonal(problem.cost, point.mu) @ point.rows.T, -point.s
+    )
+    change = add_diagonal(change, point.trace_shift(change))
+    first, apart = -gains * change, point.s[:, None] - point.s
+    # Second divided differences of x(s) are differences of the first, over `apart`.
+    over = jnp.where(jnp.abs(apart) > roundoff(apart) ** 0.5 * problem.size, 1 / apart, 0)
+    mixed = first @ change
+    own = column_sums((point.gain - gains) * over * change**2)
+    second = add_diagonal((mixed - mixed.T) * over, own - point.share * jnp.sum(own))
+    return point.excess + point.diagonal_of(first + second)
 
 
 def _model_step(point: Point, gains: Array, radius: Array, accuracy: Array, rough: Array) -> _Step:
     """Maximise the damped quadratic model over μ ≥ 0 by projected conjugate gradients."""
-    squares = point.basis**2
+    squares = point.rows**2
     mixing = jnp.where(jnp.eye(len(gains), dtype=bool), 0, gains)
-    centred = squares - jnp.sum(squares * point.share, axis=1)[:, None]
-    curvature = jnp.sum((squares @ mixing) * squares + centred**2 * point.gain, axis=1)
+    centred = squares - point.share @ squares
+    curvature = column_sums((mixing @ squares) * squares) + point.gain @ centred**2
     residual = jnp.maximum(_residual(point), negligible(radius))
     damping = residual / radius
     curvature += damping
@@ -153,12 +165,12 @@ def _model_step(point: Point, gains: Array, radius: Array, accuracy: Array, roug
 
 
 def _corrected_factor(problem: Problem, point: Point, rotated: Array) -> tuple[Array, Array]:
-    """V with VVᵀ = X + dX to first order, and an estimate of the second-order error."""
+    """V with VᵀV = X + dX to first order, and an estimate of the second-order error."""
     change = point.response(point.gains(), rotated)
     root = jnp.sqrt(point.x)
-    turn = ratio(change * root, point.x[:, None] + point.x)
+    turn = ratio(root[:, None] * change, point.x[:, None] + point.x)
     # Eigenvalues that the step lifts off 0 are missing from dX.
     shifts = jnp.diagonal(rotated) + point.trace_shift(rotated)
     woken = problem.f.response(point.s + point.nu + shifts, 0 * problem.tau, problem.tau)
-    error = jnp.sum(turn**2) + jnp.sum(jnp.where(point.x == 0, woken, 0))
-    return point.basis @ add_diagonal(turn, root), error
+    error = sum_all(turn**2) + jnp.sum(jnp.where(point.x == 0, woken, 0))
+    return add_diagonal(turn, root) @ point.rows, error

@@ -15,13 +15,15 @@ from jaxftrl.solvers.diagonal.dual import Answer, Problem
 MAX_STEPS = 5
 
 
-def solve(problem: Problem, previous: Answer, tolerance: float) -> Answer:
-    """Move the rank-one answer to a nearby problem to this one. It is `found` if that is proved."""
-    f, cost, beta, tau, _ = problem
+def solve(problem: Problem, v: Array, held: Array, tolerance: Array) -> tuple[Answer, Array]:
+    """Move a nearby problem's v, whose `held` entries were at ±√β, to this problem.
+
+    Returns the answer, which is `found` if it is proved optimal, and the new v.
+    """
+    f, cost, beta, tau, _, size = problem
     n, eps, cap = len(cost), roundoff(cost), jnp.sqrt(beta)
     # Other eigenvalues of X are 0 if those of C + Diag μ lie this far above the one that v has.
     margin = f.slope(tau) - f.slope(0 * tau)
-    size = jnp.max(jnp.abs(cost)) * tau / beta
     accuracy = cap * jnp.maximum(tolerance * margin, 4 * eps * size)
 
     def place(v: Array, held: Array) -> tuple[Array, ...]:
@@ -49,12 +51,10 @@ def solve(problem: Problem, previous: Answer, tolerance: float) -> Answer:
         step -= across * ratio(jnp.sum(loose * step), jnp.sum(loose * across))
         return place(v - step, held), count + 1
 
-    column = jnp.argmax(jnp.diagonal(previous.x))
-    start = previous.x[column] / jnp.sqrt(previous.x[column, column])
     (v, held, shift, gradient, error), _ = lax.while_loop(
         lambda carry: (carry[0][4] > accuracy) & (carry[1] < MAX_STEPS),
         improve,
-        (place(start, previous.mu > 0), 0),
+        (place(v, held), 0),
     )
 
     mu = jnp.where(held, -gradient * v / beta, 0)
@@ -64,4 +64,4 @@ def solve(problem: Problem, previous: Answer, tolerance: float) -> Answer:
     proved = jnp.isfinite(cholesky(slack)[-1, -1]) & (nu >= 0) & (error <= accuracy)
     full = jnp.abs(jnp.sum(v**2) - tau) <= 4 * n**0.5 * eps * tau
     gap = jnp.abs(jnp.sum(v * (gradient + mu * v))) + 2 * allowance * tau
-    return Answer(jnp.outer(v, v), gap, mu, nu, proved & full)
+    return Answer(jnp.outer(v, v), gap, mu, nu, proved & full), v
