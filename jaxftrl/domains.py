@@ -76,10 +76,13 @@ class Domain(Module):
         """The loss without the part that is the same for every decision."""
         return loss - jnp.min(loss) if self.limits().exact else loss
 
-    def recentre(self, total: Sum) -> Array:
-        """The effective part of a sum of losses, with the digits that the rest has cost it."""
-        effective = self.effective(total.value)
-        return effective + total.error if effective.ndim == 1 else effective
+    def recentre(self, total: Sum, near: Array) -> Array:
+        """`effective` for a sum of losses, keeping its digits at the entries that `near` favours."""
+        if total.value.ndim == 2:
+            return self.effective(total.value)
+        limits = self.limits()
+        common = jax.lax.stop_gradient(total.value @ near / limits.total) if limits.exact else 0
+        return (total.value - common) + total.error
 
     def extremes(self, dtype: DTypeLike) -> Array:
         """The lowest spectrum within the limits, the most even full one and the most uneven."""

@@ -144,10 +144,10 @@ def solve(
         push = jnp.where(steep, -jnp.diag(mu + nu), slope + cost)
     elif solver is spectrum:
         x, slope, _, push = filled = spectrum.solve((f, cost, limits), None)
-        gap, converged = spectrum.certify(cost, limits, filled)
+        gap, converged = spectrum.certify(f, cost, limits, filled)
     elif solver is eigenvalues:
         x, slope, costs, basis, filled = eigenvalues.solve((f, cost, limits), None)
-        gap, converged = spectrum.certify(costs, limits, filled)
+        gap, converged = spectrum.certify(f, costs, limits, filled)
         push = compose(basis, filled.push)
     else:
         if solver is quadratic:

@@ -92,7 +92,7 @@ class FTRL(_Regularized):
     def update(self, state: State, loss: Array) -> State:
         rate, squares = self._rate(state, self.domain.effective(loss))
         total = state.total.add(loss)
-        cost = rate * self.domain.recentre(total)
+        cost = rate * self.domain.recentre(total, state.x)
         # Each leader stands alone, so the error of one does not reach the next.
         new = solve(self.regularizer, self.domain, cost, state.memory, rough=True)
         return self._next_state(state, new, total, squares)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.custom_batching import custom_vmap
 
 from jaxftrl.pytree import Scalar, Tree
 
@@ -48,12 +49,34 @@ def select(condition: Array, chosen: Tree, otherwise: Tree) -> Tree:
 
 
 def when(condition: Array, update: Callable[[Tree], Tree], value: Tree) -> Tree:
-    """Apply `update` if `condition` holds; under vmap it is free unless some lane needs it."""
-    return lax.while_loop(
-        lambda carry: carry[0],
-        lambda carry: (jnp.zeros_like(carry[0]), update(carry[1])),
-        (condition, value),
-    )[1]
+    """Apply `update` if `condition` holds. Unlike `lax.cond` under vmap, skip it if no lane asks."""
+
+    def updated(old: Tree) -> Tree:
+        return _in_lanes(condition, update(old), old)
+
+    return lax.cond(_any_lane(condition), updated, lambda old: old, value)
+
+
+@custom_vmap
+def _any_lane(condition: Array) -> Array:
+    return condition
+
+
+@custom_vmap
+def _in_lanes(condition: Array, new: Any, old: Any) -> Any:
+    return new
+
+
+@_any_lane.def_vmap
+def _any_lane_batched(_size: int, _batched: list[bool], condition: Array) -> tuple[Array, bool]:
+    return _any_lane(jnp.any(condition)), False
+
+
+@_in_lanes.def_vmap
+def _in_lanes_batched(size: int, batched: list[Any], *parts: Any) -> tuple[Any, Any]:
+    axes = jax.tree.map(lambda is_batched: 0 if is_batched else None, tuple(batched))
+    chosen = jax.vmap(select, axes, axis_size=size)(*parts)
+    return chosen, jax.tree.map(lambda _: True, chosen)
 
 
 def ratio(numerator: Scalar, denominator: Array) -> Array:

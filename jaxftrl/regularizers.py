@@ -292,7 +292,10 @@ class _Quadratic(Separable):
 
     def ridge_for(self, costs: Array, lower: Array, radius: Array) -> tuple[Array, Array]:
         unbounded = _downhill(costs, lower)
-        shrink = jnp.maximum(norm(unbounded) / radius, 1)
+        # Only norms above the radius matter, so a fixed scale can guard the squares from overflow.
+        guard = negligible(costs) ** 0.6
+        scaled = unbounded * (guard / radius)
+        shrink = jnp.maximum(jnp.sqrt(scaled @ scaled) / guard, 1)
         return unbounded * (1 / shrink), shrink - 1
 
     def rise_of_gram(self, factor: Array) -> Array:

@@ -162,17 +162,22 @@ def linearise(problem: tuple[Separable, Array, Limits], solution: Spectrum) -> S
     return Spectrum(moved, slope, multiplier, solution.push)
 
 
-def certify(costs: Array, limits: Limits, spectrum: Spectrum) -> tuple[Array, Array]:
-    """The duality gap of a filled spectrum, and whether its root search met the limit."""
-    x, eps = spectrum.x, roundoff(costs)
-    miss, worth = jnp.zeros((), x.dtype), jnp.abs(spectrum.multiplier)
+def certify(f: Separable, costs: Array, limits: Limits, spectrum: Spectrum) -> tuple[Array, Array]:
+    """The duality gap of a filled spectrum, and whether its root search, if any, met the limit."""
+    x, eps, price = spectrum.x, roundoff(costs), jnp.abs(spectrum.multiplier)
+    rounding = 4 * eps * (jnp.abs(costs) @ jnp.abs(x))
     if limits.radius is not None:
-        miss, worth = (x @ x) / limits.radius**2 - 1, worth * limits.radius**2 / 2
+        if f.ridge_for(costs, limits.smallest(), limits.radius):
+            return rounding + 0 * price, jnp.array(True)
+        bound, used = limits.radius**2 / 2, x @ x / 2
     elif limits.total is not None:
-        miss, worth = column_sums(x) / limits.total - 1, worth * limits.total
-    miss = jnp.where(limits.exact | (worth > 0), jnp.abs(miss), 0)
-    rounding = 4 * eps * jnp.abs(costs) @ jnp.abs(x)
-    return worth * miss + rounding, miss <= eps**0.5
+        if limits.upper is None and f.top_share(costs, limits.total) is not None:
+            return rounding, jnp.array(True)
+        bound, used = limits.total, jnp.sum(x)
+    else:
+        return rounding, jnp.array(True)
+    miss = jnp.where(limits.exact | (price > 0), jnp.abs(used - bound), 0)
+    return rounding + price * miss, miss <= eps**0.5 * bound
 
 
 solve = implicit(lambda problem, _: fill(*problem), linearise)
