@@ -25,7 +25,7 @@ def peak_megabytes():
 
 
 def isolated(function, *arguments, timeout=None):
-    """Call a function in a fresh process. Returns None if it takes longer than `timeout` seconds."""
+    """Call a function in a fresh process. Returns None after `timeout` seconds."""
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         try:
             return pool.apply_async(function, arguments).get(timeout)

@@ -90,9 +90,7 @@ def main(path=None):
         )
         wealth = np.exp(-jf.simulate(learner, losses).losses.sum())
         best = np.exp(-jf.hindsight(learner.domain, losses).value)
-        print(
-            f"\nWealth {wealth:.2f} (the loop's {their_wealth:.2f}); best rebalanced portfolio {best:.2f}"
-        )
+        print(f"\nWealth {wealth:.2f} (the loop's {their_wealth:.2f}); best rebalanced {best:.2f}")
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from .checking import check_learner as check_learner
 from .comparator import hindsight as hindsight
 from .comparator import regret as regret
 from .comparator import regret_curve as regret_curve
+from .convexity import estimate_strong_convexity as estimate_strong_convexity
 from .errors import ConvergenceWarning as ConvergenceWarning
 from .leader import argmin as argmin
 from .learners import FTRL as FTRL
@@ -25,4 +26,3 @@ from .optimizers import as_optax as as_optax
 from .protocol import Learner as Learner
 from .simulation import simulate as simulate
 from .sweeps import sweep as sweep
-from .convexity import estimate_strong_convexity as estimate_strong_convexity

@@ -46,8 +46,8 @@ def sharper(domain: Any, rounds: int, g1: Scalar = 1.0, epsilon: Scalar | None =
     """Log-det FTRL for losses whose absolute entries sum to at most g1, by default at ε = β."""
     require_positive(g1=g1)
     beta, _ = _tightened(domain)
-    epsilon = beta if epsilon is None else epsilon
-    return tune(1 / (g1 * (beta + epsilon)) ** 2, log_det_range(domain, epsilon), rounds)
+    shift: Scalar = beta if epsilon is None else epsilon
+    return tune(1 / (g1 * (beta + shift)) ** 2, log_det_range(domain, shift), rounds)
 
 
 def paper(domain: Any, rounds: int, g1: Scalar = 1.0, epsilon: Scalar | None = None) -> Tuning:
@@ -74,7 +74,7 @@ def trace_ball(n: int, radius: Scalar, gamma: Scalar, rounds: int) -> Scalar:
 
 
 def spectral_ball(n: int, radius: Scalar, gamma: Scalar, rounds: int) -> Scalar:
-    """The paper's equation 3: log-det FTRL at ε = radius, for losses of trace norm at most gamma."""
+    """The paper's equation 3: log-det FTRL at ε = radius, for losses of trace norm ≤ gamma."""
     return 4 * radius * gamma * (rounds * n * math.log(2)) ** 0.5
 
 
@@ -101,12 +101,14 @@ def matrix_prediction(problem: Any, lipschitz: Scalar, rounds: int) -> Scalar:
 
 def paper_matrix_prediction(problem: Any, lipschitz: Scalar, rounds: int) -> Scalar:
     """The paper's Corollary 5.1 with its constant: 350 G√(βτT)."""
-    return theorem_5_1(*problem.decomposition(), 4 * lipschitz, rounds) / 2
+    beta, tau = problem.decomposition()
+    return theorem_5_1(beta, tau, 4 * lipschitz, rounds) / 2
 
 
 def entropic_matrix_prediction(problem: Any, lipschitz: Scalar, rounds: int) -> Scalar:
     """HKS's bound, the paper's Corollary 4.1: 2G√(βτT ln N)."""
-    return theorem_4_1(problem.order, *problem.decomposition(), lipschitz**2, rounds).regret
+    beta, tau = problem.decomposition()
+    return theorem_4_1(problem.order, beta, tau, lipschitz**2, rounds).regret
 
 
 def max_cut_lower(n: int, rounds: int) -> float:

@@ -48,7 +48,7 @@ def _check(learner: Any, rounds: int, seed: int, dtype: np.dtype) -> None:
     again = learner.predict(learner.step(first, losses[0, 0]))
     require(np.array_equal(again, decisions[1]), "has a step that is not pure")
 
-    def last_decision(stream: jax.Array) -> jax.Array:
+    def last_decision(stream: Any) -> jax.Array:
         last, _ = jax.lax.scan(lambda state, loss: (learner.step(state, loss), None), first, stream)
         return learner.predict(last)
 

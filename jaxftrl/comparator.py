@@ -11,10 +11,12 @@ from jaxftrl.compiling import compiled
 from jaxftrl.domains import Domain
 from jaxftrl.errors import warn_unconverged
 from jaxftrl.leader import check_pair, solve
-from jaxftrl.losses import Adversary, Convex, Stream
-from jaxftrl.pytree import float_dtype, is_traced
+from jaxftrl.losses import Adversary, Convex
+from jaxftrl.numerics import when
+from jaxftrl.pytree import cast, float_dtype, is_traced
 from jaxftrl.regularizers import Linear, Regularizer
 from jaxftrl.simulation import Run
+from jaxftrl.solvers import ellipsoid, smooth
 
 
 class Best(NamedTuple):
@@ -36,7 +38,8 @@ class _TotalLoss(Regularizer):
 def hindsight(domain: Any, losses: Any) -> Best:
     """The decision with the least total loss. Only its `value` has a derivative.
 
-    `Convex` losses must be twice differentiable. For an `Adversary` pass the run's `revealed`.
+    For an `Adversary` pass the run's `revealed`. `Convex` losses with kinks are solved far more
+    slowly than smooth ones, and only up to about 70 free entries.
     """
     losses = loss_kinds.as_stream(losses)
     best = find_best(domain, losses)
@@ -45,14 +48,14 @@ def hindsight(domain: Any, losses: Any) -> Best:
         if np.isnan(best.value):
             raise ValueError(
                 "hindsight failed: the losses overflowed, or their fn is non-convex or not finite "
-                "on the domain; pass smooth convex losses of a moderate size"
+                "on the domain; pass convex losses of a moderate size"
             )
         warn_unconverged("hindsight", best.gap)
     return best
 
 
 @compiled()
-def find_best(domain: Any, losses: Stream) -> Best:
+def find_best(domain: Any, losses: Any) -> Best:
     """`hindsight` without the checks that only the host can make."""
     if isinstance(losses, Adversary):
         raise ValueError("an Adversary's losses depend on the run; pass that run's .revealed")
@@ -62,7 +65,17 @@ def find_best(domain: Any, losses: Stream) -> Best:
         return domain.best_fixed(losses)
     check_pair(Linear(), domain)
     if isinstance(losses, Convex):
-        found = solve(_TotalLoss(losses), domain, jnp.zeros(domain.shape, dtype))
+        zero = jnp.zeros(domain.shape, dtype)
+        found = solve(_TotalLoss(losses), domain, zero)
+        program = lax.stop_gradient(smooth.Program(_TotalLoss(losses), cast(domain, dtype), zero))
+        x, gap, converged = when(
+            ~found.converged & jnp.isfinite(found.gap),
+            lambda stalled: ellipsoid.solve(program, stalled[0]),
+            lax.stop_gradient(found[:3]),
+        )
+        found = found._replace(
+            x=jnp.where(found.converged, found.x, x), gap=gap, converged=converged
+        )
         value = _TotalLoss(losses)(found.x)
     else:
         cost = loss_kinds.total(losses, domain.shape, dtype)

@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 
 import jax
 from jax import lax
+from jax.core import eval_context
 from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.core import get_opaque_trace_state
 
@@ -23,7 +24,7 @@ _TAKES_HINTS = jax.__version_info__[:2] == (0, 10)
 _HINTS = {"xla_cpu_use_fusion_emitters": False, "xla_cpu_prefer_vector_width": 512}
 _OPTIONS = _HINTS if _TAKES_HINTS else {}
 
-with jax.core.eval_context():
+with eval_context():
     _TOP_LEVEL = get_opaque_trace_state()
 
 

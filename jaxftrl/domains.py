@@ -77,7 +77,7 @@ class Domain(Module):
         return loss - jnp.min(loss) if self.limits().exact else loss
 
     def recentre(self, total: Sum, near: Array) -> Array:
-        """`effective` for a sum of losses, keeping its digits at the entries that `near` favours."""
+        """`effective` for a sum of losses, keeping its digits where `near` has its weight."""
         if total.value.ndim == 2:
             return self.effective(total.value)
         limits = self.limits()
@@ -107,12 +107,17 @@ class Domain(Module):
         return self.embed(jnp.mean(self.extremes(dtype)[:2], axis=0))
 
     def landmarks(self, dtype: DTypeLike) -> Array:
-        """The centre, and a few members of the set that lie close to its boundary."""
-        centre, spectra, cap = self.centre(dtype), self.extremes(dtype), self.limits().diagonal
-        points = jax.vmap(self.embed)(spectra if cap is None else jnp.minimum(spectra, cap))
-        points = centre + 0.999 * (points.astype(dtype) - centre)
-        inside = jax.vmap(lambda x: jnp.where(jnp.all(self.slacks(x) >= 0), x, centre))(points)
-        return jnp.concatenate([centre[None], inside])
+        """A point beside the centre, and a few members of the set close to its boundary.
+
+        The first has distinct, nonzero entries: autodiff often gives NaN at ties and at the origin.
+        """
+        centre, spectra, limits = self.centre(dtype), self.extremes(dtype), self.limits()
+        ramp = jnp.arange(self.n, dtype=dtype) - (self.n - 1) / 2 + (0 if limits.exact else 0.25)
+        beside = centre + self.embed((spectra[1] - limits.smallest()) * ramp / (10 * self.n))
+        spectra = spectra if limits.diagonal is None else jnp.minimum(spectra, limits.diagonal)
+        points = centre + 0.999 * (jax.vmap(self.embed)(spectra) - centre)
+        points = jnp.concatenate([beside[None], points]).astype(dtype)
+        return jax.vmap(lambda x: jnp.where(jnp.all(self.slacks(x) > 0), x, centre))(points)
 
     def diameter(self, dtype: DTypeLike) -> Array:
         """An upper bound on the Euclidean distance between two decisions."""

@@ -51,11 +51,11 @@ class Sweep(Module):
         import xarray as xr
 
         fields = {name: (self.axes, getattr(self, name)) for name in ("regret", "converged", "gap")}
-        coordinates = {name: (name, list(values)) for name, values in self.labels}
+        coordinates: dict[str, Any] = {name: (name, list(values)) for name, values in self.labels}
         coordinates.update({name: np.asarray(values) for name, values in self.numbers.items()})
         if self.curves is not None:
             fields["curves"] = ((*self.axes, "round"), self.curves)
-            coordinates["round"] = np.arange(1, self.curves.shape[-1] + 1)  # type: ignore
+            coordinates["round"] = np.arange(1, self.curves.shape[-1] + 1)
         return xr.Dataset(
             {name: (d, np.asarray(a)) for name, (d, a) in fields.items()}, coordinates
         )

@@ -131,6 +131,7 @@ def solve(
     solver = solver_for(regularizer, domain)
     f: Any
     f, domain = cast((regularizer, domain), cost.dtype)
+    f = f.with_explicit_inputs(cost)
     limits, push = cast(domain.limits(), cost.dtype), None
     valid = _is_valid(f, domain, cost.dtype)
     if solver is diagonal:
@@ -168,6 +169,7 @@ def first_solution(regularizer: Regularizer, domain: Domain, dtype: Any) -> Solu
     if solver in (smooth, quadratic):
         return solve(regularizer, domain, zero)
     f, domain = cast((regularizer, domain), dtype)
+    f = f.with_explicit_inputs(zero)
     lower, upper, _ = domain.extremes(dtype)
     filled = spectrum.solve((f, jnp.zeros(domain.n, dtype), Limits(lower, upper)), None)
     x, slope = domain.embed(filled.x), domain.embed(filled.slope)

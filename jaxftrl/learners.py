@@ -26,7 +26,7 @@ class State(NamedTuple):
     total: Sum
     squares: Sum | None
     memory: Any
-    first_slope: Array | None = None
+    first_slope: Any = None
 
 
 class _Regularized(CheckedLearner):
@@ -35,9 +35,10 @@ class _Regularized(CheckedLearner):
     learning_rate: Any = positive(default=None)
 
     def __post_init__(self) -> None:
-        rate = Adaptive() if self.learning_rate is None else self.learning_rate
-        is_function = callable(rate) and not isinstance(rate, Module)
-        vars(self)["learning_rate"] = Schedule(rate) if is_function else rate
+        if self.learning_rate is None:
+            vars(self)["learning_rate"] = Adaptive()
+        elif callable(self.learning_rate) and not isinstance(self.learning_rate, Module):
+            vars(self)["learning_rate"] = Schedule(self.learning_rate)  # type: ignore
         super().__post_init__()
         check_pair(self.regularizer, self.domain)
 
@@ -63,12 +64,12 @@ class _Regularized(CheckedLearner):
 
     def _rate(self, state: State, loss: Array) -> tuple[Array, Sum | None]:
         """This update's rate, NaN if it or an earlier update is unusable, and the new `squares`."""
-        rate, squares = self.learning_rate, state.squares
-        if isinstance(rate, Adaptive) and squares is not None:
+        rule, rate, squares = self.learning_rate, self.learning_rate, state.squares
+        if isinstance(rule, Adaptive) and squares is not None:
             squares = squares.add(self.regularizer.dual_norm(loss, self.domain) ** 2)
-            rate = rate.rate(self.regularizer.range(self.domain, loss.dtype), squares.value)
-        elif isinstance(rate, Rate):
-            rate = rate(state.rounds)
+            rate = rule.rate(self.regularizer.range(self.domain, loss.dtype), squares.value)
+        elif isinstance(rule, Rate):
+            rate = rule(state.rounds)
         usable = (rate >= 0) & ~jnp.isnan(state.gap)
         return jnp.where(usable, rate, jnp.nan).astype(loss.dtype), squares
 
@@ -141,7 +142,7 @@ class OMD(_Regularized):
         return self._first_state(first)._replace(first_slope=first.slope)
 
     def update(self, state: State, loss: Array) -> State:
-        # `total` holds (∇R(start) − ∇R(x))/scale, as a sum so that small steps are not rounded away.
+        # `total` holds (∇R(start) − ∇R(x))/scale, as a sum that keeps small steps.
         loss = self.domain.effective(loss)
         rate, squares = self._rate(state, loss)
         scale, weight = (1, rate) if squares is None else (rate, 1)

@@ -9,7 +9,7 @@ from jax.scipy.linalg import cho_solve
 
 from jaxftrl.domains import Domain
 from jaxftrl.eigen import add_diagonal, cholesky, decompose
-from jaxftrl.leader import first_solution, solver_for
+from jaxftrl.leader import MAX_ORDER, first_solution, solver_for
 from jaxftrl.numerics import Sum, roundoff, when
 from jaxftrl.protocol import CheckedLearner
 from jaxftrl.pytree import Scalar, positive
@@ -39,6 +39,9 @@ class _Newton(CheckedLearner):
                 f"{type(self).__name__} does not apply to {type(self.domain).__name__}; use "
                 "Simplex, Ball, Box or BoundedVector, or OMD with another regularizer"
             )
+
+        if self.domain.n > MAX_ORDER:
+            raise ValueError(f"n must be at most {MAX_ORDER:,}, not {self.domain.n:,}; use OMD")
 
     def begin(self, dtype: np.dtype) -> NewtonState:
         x = first_solution(Euclidean(), self.domain, dtype).x

@@ -49,7 +49,7 @@ def select(condition: Array, chosen: Tree, otherwise: Tree) -> Tree:
 
 
 def when(condition: Array, update: Callable[[Tree], Tree], value: Tree) -> Tree:
-    """Apply `update` if `condition` holds. Unlike `lax.cond` under vmap, skip it if no lane asks."""
+    """Apply `update` if `condition` holds. Under vmap it is skipped unless some lane asks."""
 
     def updated(old: Tree) -> Tree:
         return _in_lanes(condition, update(old), old)

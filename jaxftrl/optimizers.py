@@ -34,7 +34,7 @@ def as_optax(learner: Any) -> optax.GradientTransformation:
         if shape != (sum(math.prod(jnp.shape(leaf)) for leaf in leaves),):
             raise ValueError(
                 f"params of shapes {[jnp.shape(leaf) for leaf in leaves]} do not fit decisions of "
-                f"shape {shape}; pass a pytree of learners, or a function from a leaf to its learner"
+                f"shape {shape}; pass a pytree of learners, or a function that makes one for a leaf"
             )
         flat, unravel = ravel_pytree(params)
         return [learner], [flat], lambda parts: unravel(parts[0])

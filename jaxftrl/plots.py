@@ -35,7 +35,7 @@ def regret_curves(
 def regret_against_rate(
     table: Sweep, marks: Mapping[str, float] | None = None, ax: Axes | None = None
 ) -> Axes:
-    """Regret against the one swept keyword: a line for each stream, their worst case, and `marks`."""
+    """Regret against the one swept keyword: each stream, their worst case, and `marks`."""
     (name,) = _keywords(table, 1)
     ax = ax or plt.subplots(layout="constrained")[1]
     rates = table.values[name]
@@ -55,7 +55,7 @@ def regret_against_rate(
 def heat_map(
     table: Sweep, marks: Mapping[str, tuple[float, float]] | None = None, ax: Axes | None = None
 ) -> Axes:
-    """Worst-case regret over two swept keywords, with the best cell and the `marks` (x, y) shown."""
+    """Worst-case regret over two swept keywords, with the best cell and the `marks` (x, y)."""
     across, up = _keywords(table, 2)
     ax = ax or plt.subplots(layout="constrained")[1]
     worst, best = np.asarray(table.worst()), table.best()
@@ -86,5 +86,7 @@ def _keywords(table: Sweep, count: int) -> list[str]:
 def _edges(centres: np.ndarray) -> np.ndarray:
     """Cell boundaries halfway between the centres on a log scale."""
     logs = np.sort(np.log(centres))
-    logs = np.pad(logs, 1, "reflect", reflect_type="odd") if len(logs) > 1 else logs + [-1, 0, 1]
+    logs = (
+        np.pad(logs, 1, "reflect", reflect_type="odd") if len(logs) > 1 else logs + np.arange(-1, 2)
+    )
     return np.exp((logs[1:] + logs[:-1]) / 2)

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.core import Tracer
 from jax.typing import DTypeLike
 
 from jaxftrl.compiling import compiled
@@ -67,7 +68,7 @@ class CheckedLearner(Module):
         """The state after one more loss: an array, `Entries`, or one round's `Convex`."""
         loss = loss if isinstance(loss, Entries | Convex) else as_array("loss", loss)
         new = _update(self, state, loss)
-        if not isinstance(new.converged, jax.core.Tracer) and not new.converged:
+        if not isinstance(new.converged, Tracer) and not new.converged:
             refuse_bad_values(
                 jax.tree.map(lambda a: a[None], loss), state.x.shape, int(state.rounds)
             )

@@ -6,7 +6,7 @@ override only what has a faster or more accurate closed form.
 
 import inspect
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -53,6 +53,10 @@ class Regularizer(Module):
     def _gradient(self, x: Array) -> Array:
         gradient = jax.grad(self._value)(x)
         return symmetric(gradient) if x.ndim == 2 else gradient
+
+    def with_explicit_inputs(self, like: Array) -> Self:
+        """An equal regularizer whose leaves hold every number that is being differentiated."""
+        return self
 
     @full_precision
     def value(self, x: Any) -> Array:
@@ -150,7 +154,7 @@ class Separable(Regularizer):
         return jnp.sum(self.rise(jnp.maximum(jnp.linalg.eigvalsh(factor @ factor.T), 0)))
 
     def bends_down(self, lower: Array, upper: Array) -> Array:
-        """Whether f is found not to be strictly convex between `lower` and `upper`."""
+        """Whether f is found to be undefined or not strictly convex between `lower` and `upper`."""
         return jnp.array(False)
 
     def _value(self, x: Array) -> Array:
@@ -419,6 +423,11 @@ class _UserFunction(Module):
                 f"parameters given ({error})"
             ) from None
 
+    def with_explicit_inputs(self, like: Array) -> Self:
+        x = jnp.zeros((), like.dtype) if isinstance(self, Separable) else like
+        fn, captured = jax.closure_convert(self.fn, x, *self.parameters)
+        return self.replace(fn=fn, parameters=(*self.parameters, *captured)) if captured else self
+
 
 class Spectral(_UserFunction, Separable):
     """Σ fn(λ_i, *parameters) over the eigenvalues, or a vector's entries, on the fast path.
@@ -433,7 +442,10 @@ class Spectral(_UserFunction, Separable):
 
     def bends_down(self, lower: Array, upper: Array) -> Array:
         steps = jnp.concatenate([jnp.geomspace(1e-6, 0.01, 16), jnp.linspace(0.01, 1, 100)])
-        curvature = self.curvature(lower + (upper - lower) * steps.astype(upper.dtype))
+        grid = lower + (upper - lower) * steps.astype(upper.dtype)
+        curvature = jnp.where(
+            jnp.isnan(self.scalar(_off_zero(grid))), -jnp.inf, self.curvature(grid)
+        )
         largest = jnp.max(jnp.where(jnp.isfinite(curvature), curvature, 0))
         return jnp.any(curvature < -8 * roundoff(upper) * largest) | (largest <= 0)
 

@@ -17,6 +17,8 @@ from jaxftrl.numerics import Sum
 from jaxftrl.protocol import Learner
 from jaxftrl.pytree import Module, float_dtype, is_traced, static
 
+MAX_KEPT_ENTRIES = 1_000_000_000
+
 
 class Run(NamedTuple):
     """What `simulate` returns.
@@ -79,6 +81,12 @@ def _play(
         state = learner.init() if dtype == jnp.result_type(float) else learner.init(dtype)
     first = learner.predict(state)
     rounds, losses = loss_kinds.count_rounds(losses), loss_kinds.fit_rounds(losses, first.shape)
+
+    if keep_decisions and rounds * first.size > MAX_KEPT_ENTRIES:
+        raise ValueError(
+            f"keep_decisions takes at most {MAX_KEPT_ENTRIES:,} entries in all; simulate slices of "
+            "the stream one after another, passing each run's state to the next"
+        )
 
     def one_round(carry: tuple, data: Any) -> tuple:
         state, opponent, summed = carry

@@ -14,7 +14,7 @@ from jaxftrl.pytree import whole_number
 
 
 def planted_cut(n: int, rounds: int, flip: float = 0.1, seed: int = 0) -> Entries:
-    """Random pairs, rewarded for agreeing with a hidden cut whose labels flip with chance `flip`."""
+    """Random pairs, rewarded for agreeing with a hidden cut, wrongly with chance `flip`."""
     return noisy_cut(n, rounds, flip, seed).data[:, None]
 
 

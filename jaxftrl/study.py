@@ -22,7 +22,7 @@ MAX_WORK = 10**10  # rounds × N³, which takes about an hour over the whole gri
 
 
 def study(domain: BoundedPSD, streams: dict[str, Entries]) -> tuple[Sweep, dict[str, Any]]:
-    """Sweep η and ε around the theory's values. Returns the sweep and a summary of plain numbers."""
+    """Sweep η and ε around the theory's values. Returns the sweep and a JSON-able summary."""
     rounds = max(len(stream) for stream in streams.values())
     if rounds * domain.n**3 > MAX_WORK:
         raise ValueError(

@@ -94,7 +94,7 @@ def sweep(
     numbers = {name: values for name, values in axes.items() if not isinstance(values, tuple)}
     labels = tuple((name, values) for name, values in axes.items() if name not in numbers)
     cells = jax.tree.map(lambda field: field.reshape(shape + field.shape[2:]), cells)
-    return Sweep(*cells, numbers, labels, tuple(axes))
+    return Sweep(**cells._asdict(), numbers=numbers, labels=labels, axes=tuple(axes))
 
 
 def _axis(name: str, values: Any) -> Any:
@@ -222,7 +222,7 @@ def _on_host(
             bests[key] = _best_for(learner, stream)
         return _cell(learner, stream, curves, bests[key])
 
-    like = jax.eval_shape(lambda *given: _cell(*given, curves), learners[0], streams[0])
+    like = jax.eval_shape(functools.partial(_cell, curves=curves), learners[0], streams[0])
     like = jax.tree.map(lambda leaf: np.zeros((width or 1, *leaf.shape), leaf.dtype), like)
     cells = run_jobs(job, chunks * len(streams), like, progress)
 

@@ -51,7 +51,7 @@ def descend(
     optimizer: optax.GradientTransformation | None = None,
     **initial: float,
 ) -> Descent:
-    """Minimise the worst regret over the streams in the logarithms of the positive `initial` values.
+    """Minimise the worst regret over the streams, in the logarithms of the `initial` values.
 
     The default optimizer is Adam, with steps that fall from 0.4 to 0 along a cosine.
     """
@@ -59,10 +59,12 @@ def descend(
     steps = whole_number("steps", steps)
     optimizer = optimizer or optax.adam(optax.cosine_decay_schedule(0.4, steps), b1=0.5, b2=0.9)
     # A run on the host first, where bad input can raise an error.
-    sweep(make_learner, losses, progress=False, **{name: [v] for name, v in initial.items()})
+    start: dict[str, Any] = {name: [value] for name, value in initial.items()}
+    sweep(make_learner, losses, progress=False, **start)
 
     def worst(logs: dict[str, Array]) -> tuple[Array, tuple[Array, Array]]:
-        table = sweep(make_learner, losses, **{k: jnp.exp(log)[None] for k, log in logs.items()})
+        cell: dict[str, Any] = {name: jnp.exp(log)[None] for name, log in logs.items()}
+        table = sweep(make_learner, losses, **cell)
         return table.worst().sum(), (table.converged.all(), table.gap.max())
 
     evaluate = compiled()(jax.value_and_grad(worst, has_aux=True))
@@ -84,7 +86,7 @@ def descend(
 def best_rate(rates: Any, regrets: Any) -> tuple[float, float]:
     """The rate with the least worst regret, and that regret, from `regrets[rate, stream]`.
 
-    The optimum is where two streams cross, so each stream is interpolated before the worst is taken.
+    The optimum is where two streams cross, so each is interpolated before the worst is taken.
     """
     logs, regrets = np.log(rates), np.reshape(regrets, (len(rates), -1))
     order, fine = np.argsort(logs), np.linspace(logs.min(), logs.max(), 200 * len(logs))

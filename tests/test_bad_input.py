@@ -94,6 +94,7 @@ def test_other_mistakes(call, message):
         reg.Custom(lambda x: x[0] ** 2 - x[1] ** 2),
         reg.Custom(lambda x: jnp.sum(x**2 - 3 * x**4)),
         reg.Spectral(jnp.cos),
+        reg.Spectral(lambda x: -jnp.log(x + 0.1)),
     ],
 )
 def test_a_function_that_is_not_convex(regularizer):

@@ -87,3 +87,12 @@ def test_descent_finds_the_rate_that_a_grid_finds():
     found = jf.tuning.descend(make, losses, steps=40, learning_rate=0.005, epsilon=1)
     table = jf.sweep(make, losses, learning_rate=np.geomspace(0.01, 1, 15), epsilon=[0.25, 1, 4])
     assert found.regret <= 1.1 * table.worst().min() < 0.3 * found.history["regret"][0]
+
+
+@pytest.mark.parametrize(("kind", "total"), [(reg.Spectral, lambda x: x), (reg.Custom, jnp.sum)])
+def test_a_number_that_a_users_function_closes_over(kind, total):
+    def first_entry(weight):
+        regularizer = kind(lambda x: weight * total(x**2) / 2)
+        return jf.argmin(regularizer, dom.Box(2, -1, 1), np.array([-0.5, 0.1])).x[0]
+
+    np.testing.assert_allclose(jax.grad(first_entry)(2.0), -0.5 / 2**2, rtol=1e-6)

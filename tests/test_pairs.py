@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from catalogue import PAIRS, minimise, name, random_cost, reference_leader
+from catalogue import METRIC, PAIRS, minimise, name, random_cost, reference_leader
 
 import jaxftrl as jf
 from jaxftrl import domains as dom
@@ -101,3 +101,35 @@ def test_the_shared_check_catches_an_infeasible_learner():
 
     with pytest.raises(AssertionError, match="leaves its domain"):
         jf.check_learner(Unprojected())
+
+
+@pytest.mark.parametrize(
+    ("formula", "built_in", "domain"),
+    [
+        (lambda x: jnp.linalg.norm(x) ** 2 / 2, reg.Euclidean(), dom.Ball(3)),
+        (lambda x: -jnp.log(jnp.linalg.eigvalsh(x) + 1).sum(), reg.LogDet(1), dom.TraceBall(3, 2)),
+    ],
+)
+def test_custom_formulas_whose_autodiff_is_nan_at_the_centre(x64, formula, built_in, domain):
+    for size in (0, 1):
+        cost = random_cost(np.random.default_rng(0), domain.shape, size)
+        found, expected = (jf.argmin(r, domain, cost).x for r in (reg.Custom(formula), built_in))
+        np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("regularizer", "domain"),
+    [
+        (reg.Mahalanobis(METRIC), dom.BoundedVector(4, 0.6, 1.5)),
+        (reg.Custom(lambda x: jnp.sum(x * jnp.log(x))), dom.Simplex(4)),
+        (reg.Custom(lambda x: jnp.sum(x**2)), dom.Spectraplex(4)),
+    ],
+    ids=name,
+)
+def test_large_costs_do_not_cancel_against_the_total(x64, regularizer, domain, dtype):
+    rng = np.random.default_rng(0)
+    for size in np.geomspace(1, 1e8, 40):
+        cost = size * (random_cost(rng, domain.shape) - 5).round()
+        leader = jf.argmin(regularizer, domain, cost.astype(dtype))
+        assert leader.converged and domain.violation(leader.x) <= 10 * np.finfo(dtype).eps

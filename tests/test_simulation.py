@@ -121,3 +121,19 @@ def test_every_product_asks_for_full_precision():
     program = jax.jit(gradient).lower(np.ones((2, 3, 3), np.float32)).as_text()
     products = [line for line in program.splitlines() if "stablehlo.dot_general" in line]
     assert products and all("HIGHEST" in line for line in products)
+
+
+def absolute_error(x, round_):
+    features, target = round_
+    return jnp.abs(jnp.sum(features * x) - target)
+
+
+@pytest.mark.parametrize("domain", [dom.Simplex(4), dom.Ball(4), dom.BoundedPSD(3, 1, 2)], ids=name)
+def test_hindsight_on_losses_with_kinks(domain):
+    rng = np.random.default_rng(0)
+    features, targets = rng.normal(size=(40, *domain.shape)), rng.normal(size=40)
+    best = jf.hindsight(domain, jf.Convex(absolute_error, (features, targets)))
+    rows = features.reshape(40, -1)
+    _, least = minimise(domain, lambda x: cp.norm1(rows @ cp.vec(x, "C") - targets))
+    assert best.converged and domain.violation(best.x) <= 1e-9 and best.gap <= 1e-6
+    assert best.value - best.gap - 1e-7 <= least <= best.value + 1e-7

@@ -86,8 +86,8 @@ def _describe(summary: dict[str, Any]) -> str:
         lines.append(f"{text.capitalize():<18}{line}{bound}")
     if fit := summary["exponent_in_rounds"]:
         lines.append(
-            "\nAt ε = β the best η scales as T^{exponent:.2f} (95% interval {low:.2f} to {high:.2f}); "
-            "the theory says T^-0.5.".format(**fit)
+            "\nAt ε = β the best η scales as T^{exponent:.3f} (95% interval {low:.3f} to "
+            "{high:.3f}); the theory says T^-0.5.".format(**fit)
         )
     return "\n".join(lines)
 

@@ -92,11 +92,16 @@ def _on_polytope(problem: Quadratic, start: Array) -> tuple[Array, Array, Array]
 
     def improve(carry: tuple) -> tuple:
         x, held, _, _, count = carry
-        free, tight, gradient = ~held[:n], held[n], problem.gradient(x)
+        free, tight = ~held[:n], held[n]
+        # While the total binds, a cost common to the free entries would only cancel against it.
+        common = jnp.where(tight & free.any(), problem.cost[jnp.argmax(free)], 0)
+        relative = problem._replace(cost=problem.cost - common)
+        gradient = relative.gradient(x)
         downhill, across = _solve_free(problem.matrix, free, [-gradient, jnp.ones_like(x)])
         spare = total - jnp.sum(x)
         multiplier = jnp.where(tight, ratio(jnp.sum(downhill) - spare, jnp.sum(across)), 0)
         step = downhill - multiplier * across
+        step += across * ratio(jnp.where(tight, spare - jnp.sum(step), 0), jnp.sum(across))
         bound = jnp.where(step < 0, lower, upper)
         reach = jnp.append(
             jnp.where(jnp.abs(step) > noise, (bound - x) / step, jnp.inf),
@@ -105,10 +110,10 @@ def _on_polytope(problem: Quadratic, start: Array) -> tuple[Array, Array, Array]
         length = jnp.clip(jnp.min(reach), 0, 1)
         blocked = (length < 1) & (reach <= length)
         x = jnp.where(blocked[:n], bound, jnp.clip(x + length * step, lower, upper))
-        force = problem.gradient(x) + multiplier
+        force, multiplier = relative.gradient(x) + multiplier, multiplier - common
         support = jnp.append(jnp.where(x <= lower, force, -force), multiplier)
         support = jnp.where(held & ((jnp.arange(n + 1) < n) | (not limits.exact)), support, 0)
-        wrong = (length == 1) & (jnp.min(support) < -n * eps * jnp.max(jnp.abs(gradient)))
+        wrong = (length == 1) & (jnp.min(support) < -n * eps * jnp.max(jnp.abs(gradient) * free))
         released = wrong & (jnp.arange(n + 1) == jnp.argmin(support))
         return x, (held | blocked) & ~released, multiplier, (length < 1) | wrong, count + 1
 

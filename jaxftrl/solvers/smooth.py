@@ -99,14 +99,21 @@ class Program(NamedTuple):
             bend += jnp.sum(((cone - old) @ _inverse(old)) * (price @ (cone - old)))
         return bend / 2 + self.priced(u, at.prices, at.cone_prices)
 
-    def newton_step(self, at: Iterate, curvature: Array, gradient: Array, total: Array) -> Array:
-        """Solve the Newton system for a step that changes the equality's left side by `total`."""
+    def newton_step(self, at: Iterate, curvature: Array, gradient: Array) -> Array:
+        """Solve the Newton system for a step that also restores the equality, if there is one."""
         fixed, normal = lax.stop_gradient(self), self.normal()
         matrix = curvature + _hessian(lambda u: fixed.barrier_model(u, at), at.u)
+        # Stiffness across the equality changes no solution, but stops large terms cancelling.
+        stiffness = jnp.sqrt(jnp.diagonal(matrix).max()) * jnp.sqrt(
+            jnp.abs(jnp.diagonal(matrix)).min()
+        )
+        matrix += lax.stop_gradient(stiffness) * jnp.outer(normal, normal)
         matrix = add_diagonal(matrix, 4 * roundoff(matrix) * jnp.diagonal(matrix))
         factor = cholesky(matrix)
         step, across = cho_solve((factor, True), -gradient), cho_solve((factor, True), normal)
-        return step - across * ratio(normal @ step - total, normal @ across)
+        limits = self.domain.limits()
+        missing = limits.total - normal @ at.u if limits.exact else 0
+        return step - across * ratio(normal @ step - missing, normal @ across)
 
 
 def _pair(first: tuple, second: tuple) -> Array:
@@ -152,7 +159,7 @@ def _advance(program: Program, now: Iterate, curvature: Array, t: Array) -> tupl
     central = (t / slacks, [t * inverse for inverse in inverses])
     gradient = jax.grad(lambda u: program.objective(u) + program.priced(u, *central))(now.u)
     gradient = program.tangential(gradient)
-    step = program.newton_step(now, curvature, gradient, 0 * t)
+    step = program.newton_step(now, curvature, gradient)
     value, decrement = merit(now.u), -gradient @ step
     noise = (
         10
@@ -189,11 +196,12 @@ class _Search(NamedTuple):
     gap: Array
     mild: Iterate
     convex: Array
+    curvature: Array
     idle: Array
     steps: Array
 
 
-def _solve(program: Program, _: None) -> Minimum:
+def _solve(program: Program, _hint: None) -> Minimum:
     domain, dtype, eps = program.domain, program.cost.dtype, roundoff(program.cost)
     probes = jax.vmap(program.coordinates)(domain.landmarks(dtype))
     centre, width = probes[0], domain.diameter(dtype)
@@ -211,31 +219,34 @@ def _solve(program: Program, _: None) -> Minimum:
 
     def iterate(search: _Search) -> _Search:
         curvature = _hessian(program.objective, search.now.u)
+        # Autodiff of eigenvalues gives NaN where they tie. The last Hessian is then close enough.
+        curvature = jnp.where(jnp.isfinite(curvature).all(), curvature, search.curvature)
         margin = eps**0.5 * (jnp.max(jnp.abs(curvature)) + scale / width**2)
         bends = add_diagonal(program.tangential(program.tangential(curvature).T), margin)
-        convex = jnp.isfinite(cholesky(bends)[-1, -1]) | ~jnp.isfinite(margin)
+        convex = jnp.isfinite(cholesky(bends)[-1, -1])
         now, decrement = _advance(program, search.now, curvature, search.t)
         gap, t = program.gap(now, width), search.t
         improved, centred = gap < search.gap, decrement < t * count**0.5
-        idle = (search.idle + (t <= 1e4 * last_t)) * ~improved
+        idle = (search.idle + ((t <= last_t) | (~centred & (t <= 1e4 * last_t)))) * ~improved
         return _Search(
             now,
             jnp.where(centred, jnp.maximum(0.15 * t, last_t), t),
             *select(improved, (now, gap), (search.best, search.gap)),
             select(centred & (t >= eps**0.65 * scale / count), now, search.mild),
             convex,
+            curvature,
             jnp.where(jnp.isfinite(gap), idle, MAX_STEPS),
             search.steps + 1,
         )
 
     def unfinished(search: _Search) -> Array:
-        hopeful = search.convex & (search.idle < 6) & (search.steps < MAX_STEPS)
+        hopeful = search.convex & (search.idle < 10) & (search.steps < MAX_STEPS)
         return hopeful & (search.gap > 3 * count * last_t)
 
     start = Iterate(centre, first_t / slacks, [first_t * _inverse(cone) for cone in cones])
-    yes, zero = jnp.array(True), jnp.array(0)
-    search = _Search(start, first_t, start, program.gap(start, width), start, yes, zero, zero)
-    _, _, best, gap, mild, convex, *_ = lax.while_loop(unfinished, iterate, search)
+    yes, flat, zero = jnp.array(True), 0 * jnp.outer(centre, centre), jnp.array(0)
+    search = _Search(start, first_t, start, program.gap(start, width), start, yes, flat, zero, zero)
+    _, _, best, gap, mild, convex, _, _, _ = lax.while_loop(unfinished, iterate, search)
     # A convex function lies above its tangent planes, also where the search never went.
     value, slope = jax.value_and_grad(program.objective)(best.u)
     overhang = value + (probes - best.u) @ slope - heights
@@ -248,8 +259,7 @@ def _linearise(program: Program, solution: Minimum) -> Minimum:
     at = solution.iterate
     curvature = _hessian(lax.stop_gradient(program).objective, at.u)
     gradient = jax.grad(lambda u: program.objective(u) + program.barrier_model(u, at))(at.u)
-    limits = program.domain.limits()
-    step = program.newton_step(at, curvature, gradient, limits.total if limits.exact else 0)
+    step = program.newton_step(at, curvature, gradient)
     return solution._replace(x=program.decision(step))
 
 

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxftrl.domains import Limits
-from jaxftrl.numerics import column_sums, find_root, implicit, negligible, norm, ratio, roundoff
+from jaxftrl.numerics import find_root, implicit, negligible, norm, ratio, roundoff
 from jaxftrl.pytree import cast
 from jaxftrl.regularizers import Separable
 

@@ -48,7 +48,7 @@ def solve(
     """Solve, starting from `memory`. If `rough`, X is wanted to about 1e-6·β and not 1e-10·β."""
 
     def linearise(problem: tuple, solved: tuple[Answer, Memory]) -> tuple[Answer, Memory]:
-        return derivative.linearise(*problem, solved[0]), solved[1]
+        return derivative.linearise(problem, solved[0]), solved[1]
 
     return implicit(functools.partial(_solve, rough=rough), linearise)((f, domain, cost), memory)
 
@@ -57,12 +57,11 @@ def _solve(given: tuple, memory: Memory | None, rough: bool) -> tuple[Answer, Me
     problem = pose(*given)
     cost = problem.cost
     gap_tolerance = by_precision(cost, 1e-4, 1e-6 if rough else 1e-8)
-    finest, coarsest = by_precision(cost, 2e-6, 1e-11), by_precision(cost, 2e-6, 1e-6)
-    # Just below τ = Nβ, the little slack that is left must still go to the right entries.
-    slack = len(cost) - problem.tau / problem.beta
-    tolerance = jnp.where(slack > finest, 1e-4 * slack, 1).clip(
-        finest, coarsest if rough else finest
-    )
+    finest = by_precision(cost, 2e-6, 1e-11)
+    coarsest = by_precision(cost, 2e-6, 1e-6) if rough else finest
+    # Close to τ = Nβ, but not at it, the answer turns on which entries take the little slack.
+    slack = jnp.abs(len(cost) - given[1].limits().total / problem.beta)
+    tolerance = jnp.where(slack > finest, 1e-4 * slack, 1).clip(finest, coarsest).astype(cost.dtype)
 
     def shortcut(solved: tuple[Answer, Memory]) -> tuple[Answer, Memory]:
         rows, vectors = solved[1]

@@ -11,8 +11,9 @@ from jaxftrl.regularizers import Linear, Separable
 from jaxftrl.solvers.diagonal.dual import Answer, Point, diagonal_map, evaluate, pose
 
 
-def linearise(f: Separable, domain: Domain, cost: Array, answer: Answer) -> Answer:
+def linearise(given: tuple[Separable, Domain, Array], answer: Answer) -> Answer:
     """One Newton step from `answer`, up to a constant."""
+    f, domain, cost = given
     limits = cast(domain.limits(), cost.dtype)
     beta, tau, n = limits.diagonal, limits.total, domain.n
     if isinstance(f, Linear):
@@ -20,7 +21,7 @@ def linearise(f: Separable, domain: Domain, cost: Array, answer: Answer) -> Answ
         price = beta * jnp.sum(answer.mu) + tau * answer.nu
         return answer._replace(x=answer.x * ratio(price, lax.stop_gradient(price)))
 
-    problem = pose(*lax.stop_gradient((f, domain, cost)))
+    problem = pose(*lax.stop_gradient(given))
     point = evaluate(problem, answer.mu)
     # Once τ ≥ Nβ the diagonal implies the trace, and ν belongs to μ.
     implied = tau >= n * beta * (1 - 4 * roundoff(cost))

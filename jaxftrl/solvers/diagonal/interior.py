@@ -131,7 +131,7 @@ def _direction(f: Separable, now: _Iterate, shortfall: Array) -> tuple[tuple, Ar
     factor = cholesky(add_diagonal(schur, now.slacks / now.y + ridge))
     residual, t = now.residue + model.gradient, now.barrier()
 
-    def aim(_: int, carry: tuple) -> tuple:
+    def aim(_pass: int, carry: tuple) -> tuple:
         target, last, *_ = carry
         aimed = add_diagonal(-symmetric(last.x @ last.z), target - now.eigenvalues**2)
         total = 2 * aimed / (now.eigenvalues[:, None] + now.eigenvalues)
