@@ -12,7 +12,7 @@ from jaxftrl.compiling import compiled
 
 
 def check_learner(
-    learner: Any, rounds: int = 6, seed: int = 0, dtypes: Iterable[Any] = (np.float32, np.float64)
+    learner: Any, rounds: int = 6, seed: int = 0, dtypes: Iterable[Any] = ("float32", "float64")
 ) -> None:
     """Raise an `AssertionError` unless the learner keeps the protocol on random dense losses.
 

@@ -112,7 +112,7 @@ def solver_for(regularizer: Regularizer, domain: Domain) -> Any:
         given in ({"radius"}, {"lower", "upper"})
         or (from_zero and given - {"lower"} in ({"radius"}, {"total"}))
         or (from_zero and given - {"lower"} == {"total", "upper"} and jnp.ndim(limits.upper) == 0)
-        or (from_zero and given - {"lower", "total"} == {"diagonal"} and not limits.exact)
+        or (from_zero and given - {"lower"} == {"total", "diagonal"} and not limits.exact)
     )
     if is_plain and isinstance(regularizer, Separable):
         if len(domain.shape) == 1:

@@ -72,6 +72,9 @@ def heat_map(
     ax.set(
         xscale="log", yscale="log", xlabel=_SYMBOLS.get(across, across), ylabel=_SYMBOLS.get(up, up)
     )
+    if len(y) <= 10:
+        ax.set_yticks(y, [f"{value:.3g}" for value in y])
+        ax.set_yticks([], minor=True)
     ax.legend()
     return ax
 

@@ -240,3 +240,12 @@ def test_errors_take_one_line(ratings):
     assert "model is a model for `jaxftrl ratings`" in error("cut --resume model")
     Path("short").write_bytes(Path("model").read_bytes()[:-40])
     assert "short is truncated" in error("ratings ratings.csv --resume short")
+
+
+def test_a_model_with_numbers_for_ids_is_not_resumed_as_if_it_knew_nobody(ratings):
+    from jaxftrl.estimators import Ratings
+
+    model = Ratings()
+    model.learn_one((1, 2), 3)
+    model.save("model")
+    assert "train it on strings" in error("ratings ratings.csv --resume model")

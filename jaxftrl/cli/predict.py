@@ -42,10 +42,10 @@ def ratings(recommend: str | None, top: int, **shared: Any) -> None:
     run.play(model)
     if recommend is None:
         return run.finish()
-    unrated = model.top_k(recommend, model.rows + 1)
-    if len(unrated) == len(model.top_k(recommend, model.rows + 1, include_rated=True)):
+    unrated = model.top_k(recommend, top)
+    if recommend not in model.ids()[0]:
         run.note(f"user {recommend!r} has rated nothing, and gets a newcomer's list")
-    run.finish(recommendations=[{"item": item, "rating": rating} for item, rating in unrated[:top]])
+    run.finish(recommendations=[{"item": item, "rating": rating} for item, rating in unrated])
 
 
 @click.command()

@@ -89,6 +89,11 @@ class Run:
         model = load(self.resume) if self.resume else kind(**options)
         if not isinstance(model, kind):
             raise ValueError(f"{self.resume} is a model for `jaxftrl {model.kind}`; use that")
+        if not all(isinstance(key, str) for place in model.ids() for key in place):
+            raise ValueError(
+                f"{self.resume} was trained on ids that are numbers, which would not match the "
+                "command's ids, read as text; train it on strings, or go on with it in Python"
+            )
         return model
 
     def play(self, model: "Estimator") -> None:

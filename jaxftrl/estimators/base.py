@@ -79,6 +79,10 @@ class Estimator:
                 progress(len(played))
         return Predictions(self._learner.rules.targets(np, values), *predictions.T)
 
+    def ids(self) -> tuple[list[Id], list[Id]]:
+        """The ids seen in the first and in the second place; the same twice for teams and nodes."""
+        return list(self._learner.ids.first), list(self._learner.ids.second)
+
     def summary(self) -> dict[str, Any]:
         """Plain figures for all rows so far, ready for JSON.
 

@@ -13,8 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxftrl.comparator import hindsight
+from jaxftrl.compiling import compiled
 from jaxftrl.estimators.base import Estimator, Predictions
-from jaxftrl.estimators.compiling import jit
 from jaxftrl.estimators.cut import Cut
 from jaxftrl.estimators.inputs import Id
 from jaxftrl.estimators.matches import Matches
@@ -34,7 +34,6 @@ from jaxftrl.prediction import (
 LARGEST_ORDER = 300
 MOST_WORK = 10**11  # rows × order³
 _CHUNK = 256
-_hindsight = jit(optimisation=0)(hindsight)
 
 Progress = Callable[[int], object] | None
 
@@ -119,14 +118,14 @@ class _Game:
             learner = log_det_predictor(self.problem, rounds, squared.lipschitz)
             stream = Observations(self.rows, self.cols, targets, squared)
             # On a small table most of the time is compiling, so the two programs do it at once.
-            compiling = background.submit(_hindsight.lower(self.problem, stream).compile)
+            best = background.submit(jax.enable_x64(True)(hindsight), self.problem, stream)
             carry = learner.init(), jnp.zeros(rounds), jnp.zeros(rounds)
             for start in range(0, rounds, _CHUNK):
                 stop = min(start + _CHUNK, rounds)
                 carry = jax.block_until_ready(_rounds(learner, stream, carry, start, stop))
                 if progress is not None:
                     progress(stop - start)
-            self.best = jax.tree.map(np.asarray, compiling.result()(self.problem, stream))
+            self.best = jax.tree.map(np.asarray, best.result())
             self.state, predictions, self.gaps = jax.tree.map(np.asarray, carry)
         self.loss = float(np.sum((predictions - targets) ** 2))
         return predictions
@@ -144,12 +143,12 @@ class _Game:
             "regret": self.loss - 2 * float(self.best.value),
             "regret_gap": 2 * float(self.best.gap),
             "largest_gap": float(self.gaps.max()),
-            "converged": bool(self.state.converged),
+            "converged": bool(self.state.converged and self.best.converged),
         }
         return ExactRun(self.lazy._replace(prediction=predictions), summary)
 
 
-@jit(optimisation=0)
+@compiled()
 def _rounds(learner: Any, stream: Observations, carry: tuple, start: int, stop: int) -> tuple:
     """Unlike `simulate`, keep just the entry predicted, and compile once for chunks of any size."""
 

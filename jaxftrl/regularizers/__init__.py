@@ -1,0 +1,29 @@
+"""The convex functions R that keep a leader stable. Calling one gives its value."""
+
+from jaxftrl.regularizers.base import Regularizer, Separable
+from jaxftrl.regularizers.built_in import (
+    Burg,
+    Entropy,
+    Euclidean,
+    Frobenius,
+    Linear,
+    LogDet,
+    Mahalanobis,
+    VonNeumann,
+)
+from jaxftrl.regularizers.user import Custom, Spectral
+
+__all__ = [
+    "Burg",
+    "Custom",
+    "Entropy",
+    "Euclidean",
+    "Frobenius",
+    "Linear",
+    "LogDet",
+    "Mahalanobis",
+    "Regularizer",
+    "Separable",
+    "Spectral",
+    "VonNeumann",
+]
