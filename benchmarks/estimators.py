@@ -7,15 +7,13 @@ graphs/G11.txt and graphs/G14.txt. Every timing runs in a process of its own, af
 """
 
 import itertools
-import multiprocessing
-import resource
 import sys
 import time
 from collections import defaultdict
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
+from measure import isolated, peak_megabytes
 
 from jaxftrl.files import events
 from jaxftrl.files.options import ReadOptions
@@ -75,12 +73,6 @@ def elo(table, k):
     return total / len(table[2])
 
 
-def peak_megabytes():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
-        2**20 if sys.platform == "darwin" else 2**10
-    )
-
-
 def whole_table(kind, table):
     """The summary, with the seconds for importing, for a first run and for a second."""
     times = [time.perf_counter()]
@@ -120,13 +112,8 @@ def cut(table):
     return model.summary(), model.cut(polish=False).weight, model.cut().weight
 
 
-def fresh(function, *arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
-
-
 def fastest(function, *arguments):
-    runs = [fresh(function, *arguments) for _ in range(REPEATS)]
+    runs = [isolated(function, *arguments) for _ in range(REPEATS)]
     return {
         key: min(run[key] for run in runs) if isinstance(value, float) else value
         for key, value in runs[0].items()
@@ -147,7 +134,7 @@ def accuracy(name, summary, peer):
 
 def main(data):
     # First, while this process is small: a child's peak memory starts from its parent's.
-    small, large = fresh(scaled, 100_000), fresh(scaled, 1_000_000)
+    small, large = isolated(scaled, 100_000), isolated(scaled, 1_000_000)
     tables = {
         "ml-latest-small": read(events.read_ratings, data / "ratings/ml-latest-small.csv", "4"),
         "movietweetings-100k": read(
@@ -158,7 +145,7 @@ def main(data):
     scores, speeds = [], []
     for name, table in tables.items():
         timed = name != "Planted"
-        ours = (fastest if timed else fresh)(whole_table, "Ratings", table)
+        ours = (fastest if timed else isolated)(whole_table, "Ratings", table)
         best = min(river(table, setting)["score"] for setting in RIVER_GRID)
         scores.append(accuracy(name, ours, f"BiasedMF {best:.4f}"))
         if timed:
@@ -167,10 +154,12 @@ def main(data):
             speeds.append([name, f"{peer:.2f} s", *times, f"{ours['memory']:.0f} MB"])
     football = read(events.read_matches, data / "matches/football.csv", "date")
     best = min(elo(football, k) for k in ELO_GRID)
-    scores.append(accuracy("football", fresh(whole_table, "Matches", football), f"Elo {best:.4f}"))
+    scores.append(
+        accuracy("football", isolated(whole_table, "Matches", football), f"Elo {best:.4f}")
+    )
     cuts = []
     for name, known in BEST_KNOWN_CUTS.items():
-        summary, *weights = fresh(cut, read(events.read_edges, data / f"graphs/{name}.txt"))
+        summary, *weights = isolated(cut, read(events.read_edges, data / f"graphs/{name}.txt"))
         scores.append(accuracy(name, summary, ""))
         cuts.append([name, f"{known:,}", *(f"{w:,.0f} ({w / known:.3f})" for w in weights)])
 

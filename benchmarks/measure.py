@@ -1,5 +1,6 @@
 """Timing and reporting that every benchmark shares."""
 
+import argparse
 import multiprocessing
 import resource
 import sys
@@ -18,10 +19,9 @@ def timed(call):
     return time.perf_counter() - start, result
 
 
-def peak_megabytes():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
-        2**20 if sys.platform == "darwin" else 2**10
-    )
+def peak_megabytes(children=False):
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN if children else resource.RUSAGE_SELF)
+    return usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
 
 
 def isolated(function, *arguments, timeout=None):
@@ -47,3 +47,13 @@ def heading(*names):
 
 def row(*cells):
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def run_parts(description, parts):
+    """Run the parts named on the command line, or all of them, with the seed given there."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
+    parser.add_argument("--seed", type=int, default=2027)
+    arguments = parser.parse_args()
+    for part in arguments.parts:
+        parts[part](arguments.seed)

@@ -1,12 +1,11 @@
 """Exact rounds and cold solves against CVXPY: python benchmarks/rounds.py [--seed N] [PART ...]"""
 
-import argparse
 import warnings
 
 import cvxpy as cp
 import jax
 import numpy as np
-from measure import duration, heading, isolated, row, seconds, timed
+from measure import duration, heading, isolated, row, run_parts, seconds, timed
 
 import jaxftrl as jf
 from jaxftrl.regularizers import Frobenius, LogDet, VonNeumann
@@ -126,9 +125,4 @@ def others(seed):
 
 if __name__ == "__main__":
     parts = {"log-det": log_det, "large": large, "others": others}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
-    parser.add_argument("--seed", type=int, default=2027)
-    arguments = parser.parse_args()
-    for part in arguments.parts:
-        parts[part](arguments.seed)
+    run_parts(__doc__, parts)

@@ -3,7 +3,6 @@
 python benchmarks/stress.py [--seed N] [PART ...]
 """
 
-import argparse
 import itertools
 import sys
 import warnings
@@ -11,7 +10,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
-from measure import duration, heading, isolated, peak_megabytes, row, timed
+from measure import duration, heading, isolated, peak_megabytes, row, run_parts, timed
 
 import jaxftrl as jf
 
@@ -123,9 +122,4 @@ def checks(seed):
 if __name__ == "__main__":
     # A child process inherits the peak memory so far, so that part goes first.
     parts = {"memory": memory, "solves": solves, "checks": checks}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
-    parser.add_argument("--seed", type=int, default=2027)
-    arguments = parser.parse_args()
-    for part in arguments.parts:
-        parts[part](arguments.seed)
+    run_parts(__doc__, parts)
