@@ -1,0 +1,35 @@
+"""The manual's examples run, its links lead somewhere, and its API reference is current."""
+
+import re
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = {
+    path: path.read_text("utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+}
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if "```python" in PAGES[p]], ids=lambda p: p.name
+)
+def test_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.setenv("MPLBACKEND", "Agg")
+    script = tmp_path / "example.py"
+    script.write_text("\n".join(re.findall(r"```python\n(.*?)```", PAGES[page], re.S)), "utf-8")
+    result = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
+    assert result.returncode == 0 and "ConvergenceWarning" not in result.stderr, result.stderr
+
+
+def test_links():
+    for page, text in PAGES.items():
+        for target in re.findall(r"\]\(([\w./-]+\.\w+|[\w./-]+/)[)#]", text):
+            assert (page.parent / target).exists(), (page.name, target)
+
+
+def test_the_api_reference_is_current():
+    assert runpy.run_path(str(ROOT / "docs/make_api.py"))["page"]() == PAGES[ROOT / "docs/api.md"]
