@@ -8,6 +8,7 @@ import numpy as np
 from measure import duration, heading, isolated, row, run_parts, seconds, timed
 
 import jaxftrl as jf
+from jaxftrl import blas
 from jaxftrl.regularizers import Frobenius, LogDet, VonNeumann
 
 jax.config.update("jax_enable_x64", True)
@@ -64,7 +65,8 @@ def eigh_seconds(matrix):
             0, 20, lambda _, a: a + 1e-30 * jax.numpy.linalg.eigh(a)[1], matrix
         )
 
-    return seconds(lambda: many(matrix).block_until_ready()) / 20
+    with blas.single_threaded():  # Which is faster at this size, and what `simulate` does.
+        return seconds(lambda: many(matrix).block_until_ready()) / 20
 
 
 def log_det(seed):

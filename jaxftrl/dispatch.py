@@ -9,7 +9,9 @@ from typing import Any
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
-from tqdm.auto import tqdm
+from tqdm import tqdm
+
+from jaxftrl import blas
 
 
 def run_jobs(job: Callable[[int, Any], Any], count: int, like: Any, progress: bool | None) -> Any:
@@ -30,7 +32,7 @@ def run_jobs(job: Callable[[int, Any], Any], count: int, like: Any, progress: bo
             whole[index] = part
 
     hidden = True if jax.process_index() else None if progress is None else not progress
-    with ThreadPoolExecutor(max(len(devices), cores)) as pool:
+    with blas.single_threaded(), ThreadPoolExecutor(max(len(devices), cores)) as pool:
         done = pool.map(work, mine, itertools.cycle(devices))
         for _ in tqdm(done, "sweep", len(mine), leave=False, disable=hidden):
             pass

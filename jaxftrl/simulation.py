@@ -1,5 +1,6 @@
 """`simulate`: play a learner against a stream of losses, in one compiled scan."""
 
+import contextlib
 import functools
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxftrl import blas
 from jaxftrl import losses as loss_kinds
 from jaxftrl.compiling import as_one_kernel, compiled, is_top_level
 from jaxftrl.errors import raise_failure, warn_unconverged
@@ -18,6 +20,7 @@ from jaxftrl.protocol import Learner
 from jaxftrl.pytree import Module, float_dtype, is_traced, static
 
 MAX_KEPT_ENTRIES = 1_000_000_000
+SINGLE_THREADED_ORDERS = range(32, 513)
 
 
 class Run(NamedTuple):
@@ -45,8 +48,12 @@ def simulate(
     jit or vmap bad input gives NaN losses and `converged` false in place of a `ValueError`.
     """
     losses = loss_kinds.as_stream(losses)
-    run = play(as_pytree(learner), losses, state, keep_decisions)
-    if not is_traced(run.converged) and not run.converged:
+    shape = getattr(getattr(learner, "domain", None), "shape", ())
+    is_mid_sized = len(shape) == 2 and max(shape) in SINGLE_THREADED_ORDERS
+    with blas.single_threaded() if is_mid_sized else contextlib.nullcontext():
+        run = play(as_pytree(learner), losses, state, keep_decisions)
+        has_failed = not is_traced(run.converged) and not run.converged  # Waits for the run.
+    if has_failed:
         _report(learner, losses if run.revealed is None else run.revealed, run)
     return run
 

@@ -30,7 +30,10 @@ def alternating_pair(n: int, rounds: int, seed: int = 0) -> Entries:
 
 
 def alternating_diagonal(n: int, rounds: int, seed: int = 0) -> Entries:
-    """One diagonal entry, rewarded and punished by turns. The sharper s is tight here."""
+    """One diagonal entry, rewarded and punished by turns.
+
+    The sharper s is tight here, unless τ ≥ Nβ: then the learner starts at the cap and stays there.
+    """
     i = np.random.default_rng(seed).integers(whole_number("n", n))
     return _alternating(i, i, rounds)
 

@@ -59,7 +59,7 @@ def sweep(
     be a function that takes the keyword `seed`. "loop" runs cells side by side in threads and is
     the default on the CPU; "vmap" runs `chunk_size` at a time and is the default elsewhere. Both
     use every device and process, and work under jit and grad. `progress` shows a bar, by default
-    only on a terminal or in a notebook.
+    only on a terminal.
     """
     if batching not in ("auto", "loop", "vmap"):
         raise ValueError(f'batching must be "auto", "loop" or "vmap", not {batching!r}')

@@ -68,7 +68,7 @@ def descend(
         return table.worst().sum(), (table.converged.all(), table.gap.max())
 
     evaluate = compiled()(jax.value_and_grad(worst, has_aux=True))
-    logs: Any = {name: jnp.log(float(value)) for name, value in initial.items()}
+    logs: Any = {name: jnp.asarray(np.log(value)) for name, value in initial.items()}
     state, rows = optimizer.init(logs), []
     for step in range(steps + 1):
         (regret, (converged, gap)), gradient = evaluate(logs)
@@ -87,6 +87,7 @@ def best_rate(rates: Any, regrets: Any) -> tuple[float, float]:
     """The rate with the least worst regret, and that regret, from `regrets[rate, stream]`.
 
     The optimum is where two streams cross, so each is interpolated before the worst is taken.
+    A rate at either end of `rates` means that the optimum may lie beyond it.
     """
     logs, regrets = np.log(rates), np.reshape(regrets, (len(rates), -1))
     order, fine = np.argsort(logs), np.linspace(logs.min(), logs.max(), 200 * len(logs))
@@ -101,6 +102,6 @@ def fit_power_law(x: Any, y: Any) -> PowerLaw:
 
     if np.size(x) < 3 or np.min(x) <= 0 or np.min(y) <= 0:
         raise ValueError("x and y must hold at least three positive numbers each")
-    fit: Any = stats.linregress(np.log(x).ravel(), np.log(y).ravel())
+    fit: Any = stats.linregress(np.log(np.ravel(x)), np.log(np.ravel(y)))
     margin = float(stats.t.ppf(0.975, np.size(x) - 2) * fit.stderr)
     return PowerLaw(float(fit.slope), float(fit.slope - margin), float(fit.slope + margin))

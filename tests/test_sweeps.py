@@ -9,8 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import jaxftrl as jf
+from jaxftrl import blas
 from jaxftrl import domains as dom
 from jaxftrl import regularizers as reg
 
@@ -141,3 +143,16 @@ def test_across_devices_and_processes(processes):
     finally:
         for worker in workers:
             worker.kill()
+
+
+def test_the_blas_thread_limit_is_lifted_after_overlapping_uses():
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if "scipy" in pool["filepath"]}
+
+    first, second = blas.single_threaded(), blas.single_threaded()
+    with threadpool_limits(2):
+        before = threads()
+        first.__enter__(), second.__enter__(), first.__exit__(None, None, None)
+        assert threads() <= {1}
+        second.__exit__(None, None, None)
+        assert threads() == before

@@ -66,11 +66,13 @@ def log_det_predictor(
 
 
 def entropic_predictor(
-    problem: MatrixClass, rounds: int, lipschitz: Scalar = 1.0
+    problem: MatrixClass, rounds: int, lipschitz: Scalar = 1.0, *, learning_rate: Any = None
 ) -> MatrixPredictor:
     """Hazan, Kale and Shalev-Shwartz's learner, whose regret has an extra factor √ln N."""
     domain = problem.psd_domain()
-    gamma = problem.read_weight() / 2 * lipschitz**2
-    rate = bounds.theorem_4_1(problem.order, domain.beta, domain.tau, gamma, rounds).learning_rate
+    if learning_rate is None:
+        gamma = problem.read_weight() / 2 * lipschitz**2
+        tuning = bounds.theorem_4_1(problem.order, domain.beta, domain.tau, gamma, rounds)
+        learning_rate = tuning.learning_rate
     start = jnp.minimum(domain.beta, domain.tau / domain.n) * jnp.eye(domain.n)
-    return MatrixPredictor(problem, OMD(VonNeumann(), domain, rate, start))
+    return MatrixPredictor(problem, OMD(VonNeumann(), domain, learning_rate, start))
