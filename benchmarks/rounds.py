@@ -51,6 +51,13 @@ def peer(solver, penalty, tau, costs, warm):
     return np.mean(times[1:]), x.value
 
 
+def peer_or_failure(*arguments):
+    try:
+        return peer(*arguments)
+    except cp.SolverError:
+        return "failed"
+
+
 def per_round(learner, losses, repeats=3):
     runs = []
     took = seconds(lambda: runs.append(jf.simulate(learner, losses)), repeats) / len(losses)
@@ -106,12 +113,12 @@ def others(seed):
                 ours, _ = per_round(learner, losses, repeats=1)
             else:
                 ours = np.mean([seconds(lambda c=c, p=pair: jf.argmin(*p, c)) for c in costs[1:]])
-            # Beyond these orders a peer's conic form needs more than 20 GB.
+            # Beyond these orders the peers' conic forms take gigabytes and minutes a solve.
             fits = {"SCS": 50 if name == "VonNeumann" else 100, "CLARABEL": 50}
             results = [
-                isolated(peer, solver, name, 0.9 * n, costs, warm, timeout=PEER_LIMIT)
+                isolated(peer_or_failure, solver, name, 0.9 * n, costs, warm, timeout=PEER_LIMIT)
                 if n <= fits[solver]
-                else "too large"
+                else "not run"
                 for solver in SETTINGS
             ]
             times = [result[0] for result in results if isinstance(result, tuple)]

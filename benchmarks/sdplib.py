@@ -65,7 +65,7 @@ def main(paths):
             for solver, form in peers
         ]
         shown = [
-            {None: f"over {PEER_LIMIT} s", np.inf: "too large"}.get(t) or duration(t) for t in times
+            {None: f"over {PEER_LIMIT} s", np.inf: "not run"}.get(t) or duration(t) for t in times
         ]
         speed_up = min(t or np.inf for t in times) / ours
         row(
