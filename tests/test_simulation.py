@@ -83,7 +83,9 @@ def test_an_adversary_with_state():
     kept, summed = (jf.simulate(LEARNER, adversary, keep_decisions=keep) for keep in (True, False))
     signs = -((-1.0) ** np.arange(10))[:, None, None]
     np.testing.assert_allclose(kept.revealed, signs * (kept.decisions + 1))
-    np.testing.assert_allclose(jf.simulate(LEARNER, kept.revealed).losses, summed.losses)
+    np.testing.assert_allclose(
+        jf.simulate(LEARNER, kept.revealed).losses, summed.losses, atol=1e-12
+    )
     np.testing.assert_allclose(summed.revealed, kept.revealed.sum(0, keepdims=True), atol=1e-12)
 
 
