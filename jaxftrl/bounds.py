@@ -45,14 +45,14 @@ def log_det_range(domain: Any, epsilon: Scalar) -> Scalar:
 def sharper(domain: Any, rounds: int, g1: Scalar = 1.0, epsilon: Scalar | None = None) -> Tuning:
     """Log-det FTRL for losses whose absolute entries sum to at most g1, by default at ε = β."""
     require_positive(g1=g1)
-    beta, _ = _tightened(domain)
+    beta, _ = tightened(domain)
     shift: Scalar = beta if epsilon is None else epsilon
     return tune(1 / (g1 * (beta + shift)) ** 2, log_det_range(domain, shift), rounds)
 
 
 def paper(domain: Any, rounds: int, g1: Scalar = 1.0, epsilon: Scalar | None = None) -> Tuning:
     """The same with the paper's constants: Proposition 5.1, H₀ = τ/ε and η = √(sH₀/T)."""
-    beta, tau = _tightened(domain)
+    beta, tau = tightened(domain)
     s = sharper(domain, rounds, g1, epsilon).s / (1152 * math.e**0.5)
     loose = tune(s, tau / (beta if epsilon is None else epsilon), rounds)
     return loose._replace(learning_rate=loose.learning_rate / 2**0.5, regret=loose.regret * 2**0.5)
@@ -144,7 +144,7 @@ def hedge(n: int, rounds: int, largest_loss: Scalar = 1.0) -> Tuning:
     return tune(1 / largest_loss**2, math.log(whole_number("n", n)), rounds)
 
 
-def _tightened(domain: Any) -> tuple[Any, Any]:
+def tightened(domain: Any) -> tuple[Any, Any]:
     """β and τ, each cut to what the other implies, so that an infinite one does no harm."""
     xp = jnp if is_traced(domain) else np
     return xp.minimum(domain.beta, domain.tau), xp.minimum(domain.tau, domain.n * domain.beta)

@@ -1,7 +1,7 @@
 """How the library's programs are handed to XLA.
 
-JAX 0.10 needs some hints to be quick on the CPU. They change no result, and later versions neither
-need nor accept them.
+JAX 0.10 needs some hints to be quick on the CPU. They change no result, and later versions reject
+or ignore them.
 """
 
 import functools

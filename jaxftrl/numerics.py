@@ -90,9 +90,9 @@ def column_sums(matrix: Array) -> Array:
     return lax.optimization_barrier(jnp.ones(len(matrix), matrix.dtype)) @ matrix
 
 
-def sum_all(x: Array) -> Array:
-    """The sum of a vector or a matrix."""
-    return jnp.sum(column_sums(x) if x.ndim == 2 else x)
+def sum_all(matrix: Array) -> Array:
+    """The sum of a matrix's entries."""
+    return jnp.sum(column_sums(matrix))
 
 
 def norm(x: Array) -> Array:

@@ -29,7 +29,7 @@ def log_det(
     """Log-det FTRL at ε = β and the sharper rate, or at the adaptive rate without `rounds`."""
     regularizer = LogDet if isinstance(domain, BoundedPSD) else Burg
     rate = None if rounds is None else bounds.sharper(domain, rounds, g1).learning_rate
-    return FTRL(regularizer(jnp.minimum(domain.beta, domain.tau)), domain, rate)
+    return FTRL(regularizer(bounds.tightened(domain)[0]), domain, rate)
 
 
 def ogd(domain: Domain, lipschitz: Scalar = 1.0) -> OMD:

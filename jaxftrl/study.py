@@ -39,7 +39,7 @@ def study(domain: BoundedPSD, streams: dict[str, Entries]) -> tuple[Sweep, dict[
     }
     rates = theory["sharper"].learning_rate * np.array(RATE_MULTIPLES)
     rates = sorted([float(theory["paper"].learning_rate), *rates.tolist()])
-    beta = float(min(domain.beta, domain.tau))
+    beta, tau = map(float, bounds.tightened(domain))
     epsilons = [beta * multiple for multiple in EPSILON_MULTIPLES]
     table = sweep(
         lambda learning_rate, epsilon: FTRL(LogDet(epsilon), domain, learning_rate),
@@ -51,7 +51,7 @@ def study(domain: BoundedPSD, streams: dict[str, Entries]) -> tuple[Sweep, dict[
     summary = {
         "n": domain.n,
         "beta": beta,
-        "tau": float(min(domain.tau, domain.n * beta)),
+        "tau": tau,
         "g1": g1,
         "rounds": rounds,
         "streams": list(streams),

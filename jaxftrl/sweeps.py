@@ -156,12 +156,8 @@ def _summarise(run: Run, best: Best, stream: Stream, curves: bool) -> _Cell:
 def _cell(learner: Any, stream: Stream, curves: bool, best: Best | None = None) -> _Cell:
     is_adaptive = isinstance(stream, Adversary)
     run = play(learner, stream, None, curves and is_adaptive)
-    best = best or _best_for(learner, run.revealed if is_adaptive else stream)
+    best = best or find_best(learner.domain, run.revealed if is_adaptive else stream)
     return _summarise(run._replace(state=None), best, stream, curves)
-
-
-def _best_for(learner: Any, stream: Stream) -> Best:
-    return find_best(learner.domain, stream)
 
 
 @compiled(2)
@@ -219,7 +215,7 @@ def _on_host(
         numbers, structure = jax.tree.flatten(learner.domain)
         key = (which, device, structure, *(np.asarray(number).tobytes() for number in numbers))
         if key not in bests:
-            bests[key] = _best_for(learner, stream)
+            bests[key] = find_best(learner.domain, stream)
         return _cell(learner, stream, curves, bests[key])
 
     like = jax.eval_shape(functools.partial(_cell, curves=curves), learners[0], streams[0])

@@ -14,7 +14,7 @@ def jit(optimisation: int) -> Callable[..., Any]:
     return functools.partial(jax.jit, compiler_options=options)
 
 
-def compiled(function: Callable[..., Any], *arguments: Any) -> Any:
+def call_on_cpu(function: Callable[..., Any], *arguments: Any) -> Any:
     """Call a jitted function in float64 on the CPU, which suits small steps, and return NumPy."""
     with jax.enable_x64(True), jax.default_device("cpu"):
         return jax.tree.map(np.asarray, function(*arguments))

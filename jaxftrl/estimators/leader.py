@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from jaxftrl.domains import Limits
-from jaxftrl.estimators.compiling import compiled, jit
+from jaxftrl.estimators.compiling import call_on_cpu, jit
 from jaxftrl.estimators.lazy import LazyLearner
 from jaxftrl.estimators.rounds import split_latent
 from jaxftrl.regularizers import LogDet
@@ -38,7 +38,7 @@ class SpectralLearner(LazyLearner):
         if singular[0] == 0:
             return np.zeros((self.rank, self.leaders))
         rate, depth, epsilon = self.settings(singular[0])
-        shrunk = compiled(_leader_singular_values, np.outer(rate, singular), depth)
+        shrunk = call_on_cpu(_leader_singular_values, np.outer(rate, singular), depth)
         return epsilon * shrunk.T / np.where(singular > 0, singular, np.inf)[:, None]
 
     def settings(self, largest: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

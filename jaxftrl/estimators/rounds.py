@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxftrl.estimators.compiling import compiled, jit
+from jaxftrl.estimators.compiling import call_on_cpu, jit
 
 Array = Any  # NumPy's or JAX's
 
@@ -135,7 +135,7 @@ def play_block(
         _padded(local.reshape(-1, 3), BLOCK),
         _padded(values, BLOCK),
     )
-    seen, rows, played = compiled(_loop, rules, frozen, seen, *padded, rounds)
+    seen, rows, played = call_on_cpu(_loop, rules, frozen, seen, *padded, rounds)
     table[used] = rows[: len(used)]
     return Seen(*map(np.float64, seen)), played[:rounds, :3], played[:rounds, 3:]
 
